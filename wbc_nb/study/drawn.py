@@ -34,7 +34,7 @@ class DrawnField:
     labels: tuple[str, ...]  # `labels[i]` is the type of cell i + 1
     um_per_px: float  # the side of a pixel
 
-# %% ../../nbs/study/41_drawn.ipynb #ca7a6265
+# %% ../../nbs/study/41_drawn.ipynb #d191b92d
 @dataclass(frozen=True)
 class _Specimen:
     percent: dict[str, int]  # of the nucleated cells
@@ -49,8 +49,8 @@ _MARROW = {"blast": 1, "promyelocyte": 3, "myelocyte": 11, "metamyelocyte": 13, 
 _MARROW |= {"segmented_neutrophil": 14, "eosinophil": 3, "monocyte": 2, "erythroblast": 25, "lymphocyte": 12}
 _MARROW |= {"plasma_cell": 2}
 _SPECIMENS = {
-    "blood": _Specimen(_BLOOD, 1700, (214, 168, 180), 8),
-    "marrow": _Specimen(_MARROW, 380, (204, 174, 194), 3),
+    "blood": _Specimen(_BLOOD, 1700, (212, 174, 190), 8),
+    "marrow": _Specimen(_MARROW, 380, (204, 178, 200), 3),
 }
 
 
@@ -113,7 +113,7 @@ def _arrange(
             boxes[index] = box
     return boxes
 
-# %% ../../nbs/study/41_drawn.ipynb #d715eeb6
+# %% ../../nbs/study/41_drawn.ipynb #36117525
 def _background(taken: np.ndarray, specimen: _Specimen, rng: Generator, um_per_px: float) -> np.ndarray:
     "The absorbance of the red cells and platelets around what is taken."
     pad, radius = int(2 * RED_CELL_UM / um_per_px) + 2, RED_CELL_UM / 2 / um_per_px
@@ -127,20 +127,20 @@ def _background(taken: np.ndarray, specimen: _Specimen, rng: Generator, um_per_p
             red = paint_red_cell(rng, um_per_px, specimen.red_colour)
             stain[_box(np.array([row, column]), red.cell)] += red.stain
             cv2.circle(free, (column, row), round(radius * rng.uniform(1.75, 2.2)), 0, -1)
-    for centre in rng.integers(low, high, (int(0.6 * hundreds), 2)):
+    for centre in rng.integers(low, high, (int(0.4 * hundreds), 2)):
         if room[*centre] > radius and not stain[_box(centre, np.empty((int(radius / 2) + 1,) * 2))].any():
             platelet = paint_cell("platelet", rng, um_per_px, size=rng.uniform(0.45, 0.7))
             stain[_box(centre, platelet.cell)] += platelet.stain
     return stain[pad:-pad, pad:-pad] * ~taken[..., None]
 
-# %% ../../nbs/study/41_drawn.ipynb #0110b516
+# %% ../../nbs/study/41_drawn.ipynb #cc66fa36
 def photograph(
     stain: np.ndarray,  # absorbance, by row, column and band
     rng: Generator,  # the source of chance
     um_per_px: float = 0.15,  # the side of a pixel
     cast: Sequence[float] = (1, 1, 1),  # the gain of red, green and blue
     uneven: float = 0.06,  # the share of light lost in the darkest corner
-    blur: float = 0.1,  # the lens's Gaussian sigma, in µm
+    blur: float = 0.08,  # the lens's Gaussian sigma, in µm
     noise: float = 1.5,  # the sensor's standard deviation in full light, in grey levels
 ) -> np.ndarray:
     "The uint8 RGB image that a camera takes of that stain."
@@ -189,7 +189,7 @@ def _no_room(labels: Sequence[str], shape: tuple[int, int], um_per_px: float) ->
         "Ask for fewer cells, a larger image or larger pixels."
     )
 
-# %% ../../nbs/study/41_drawn.ipynb #605d0399
+# %% ../../nbs/study/41_drawn.ipynb #abf83129
 def draw_field(
     specimen: str = "blood",  # "blood" or "marrow"
     *,
@@ -200,7 +200,7 @@ def draw_field(
     touching: bool = False,  # put all cells in contact; in marrow's usual mix, most touch anyway
     cast: Sequence[float] = (1, 1, 1),  # the gain of red, green and blue
     uneven: float = 0.06,  # the share of light lost in the darkest corner
-    blur: float = 0.1,  # the lens's Gaussian sigma, in µm
+    blur: float = 0.08,  # the lens's Gaussian sigma, in µm
     noise: float = 1.5,  # the sensor's standard deviation, in grey levels
 ) -> DrawnField:
     "Draw a field of a stained smear, with every labelled cell wholly inside it."

@@ -67,7 +67,7 @@ def tube(
     discs = zip(path, np.broadcast_to(radii, path.shape), strict=True)
     return np.max([float(radius) - np.abs(z - complex(centre)) for centre, radius in discs], axis=0)
 
-# %% ../../nbs/study/40_drawn_cells.ipynb #49023b79
+# %% ../../nbs/study/40_drawn_cells.ipynb #c22e0034
 def oval(z: np.ndarray, rng: Generator, radius: float, wobble: float = 0.025, stretch: float = 1.2) -> np.ndarray:
     "A round or oval nucleus."
     return blob(z, rng, radius, wobble, rng.uniform(1, stretch))
@@ -78,14 +78,15 @@ def kidney(z: np.ndarray, rng: Generator, radius: float, width: float = 0.5, ben
     along = np.linspace(-1, 1, 24)
     path = radius * (1 - width) * np.exp(1j * along * bend * rng.uniform(0.85, 1.1))
     swell = 1 + 0.08 * np.cos(along * rng.uniform(3, 6) + rng.uniform(0, 2 * np.pi))
+    path *= 1 + 0.12 * np.cos(along * rng.uniform(2, 4) + rng.uniform(0, 2 * np.pi))
     return tube(z + 0.08 * radius, path, radius * width * swell)
 
 
 def lobed(z: np.ndarray, rng: Generator, radius: float, counts: tuple[int, ...] = (3, 3, 4)) -> np.ndarray:
     "A nucleus in lobes on a thread; their number is picked from `counts`."
     count = int(rng.choice(counts))
-    size = radius * 0.68 / count**0.5
-    ring = radius - 0.92 * size
+    size = radius * 0.74 / count**0.5
+    ring = radius - 0.88 * size
     step = 2 * np.arcsin(min(0.95, (size + 0.1) / ring))
     angles = step * (np.arange(count) - (count - 1) / 2 + rng.uniform(-0.05, 0.05, count))
     centres = ring * np.exp(1j * angles) * rng.uniform(0.9, 1.05, count)
@@ -95,7 +96,7 @@ def lobed(z: np.ndarray, rng: Generator, radius: float, counts: tuple[int, ...] 
         for centre, turn in zip(centres, turns, strict=True)
     ]
     thread = np.linspace(centres[:-1], centres[1:], 16).ravel()
-    return np.max([*lobes, tube(z, thread, 0.3)], axis=0)
+    return np.max([*lobes, tube(z, thread, 0.36)], axis=0)
 
 
 def sometimes_twin(z: np.ndarray, rng: Generator, radius: float) -> np.ndarray:
@@ -135,7 +136,7 @@ def spots(
         cv2.circle(large, centre, size, 1.0, -1)
     return cv2.resize(large, shape[::-1], interpolation=cv2.INTER_AREA)
 
-# %% ../../nbs/study/40_drawn_cells.ipynb #576c6bf5
+# %% ../../nbs/study/40_drawn_cells.ipynb #b27b6b49
 @dataclass(frozen=True)
 class Granules:
     "One kind of spot in the cytoplasm."
@@ -157,6 +158,7 @@ class Nucleus:
     contrast: float  # between the clumps and the gaps, as a share of the absorbance
     shift: float = 0.0  # off centre, as a share of the cell's radius
     nucleoli: int = 0  # at most
+    rough: float = 0.07  # the height of the bumps on its outline, in µm
 
 
 @dataclass(frozen=True)
@@ -172,57 +174,66 @@ class Look:
     rim: float = 0.1  # extra stain along the edge, as a share of the absorbance
     hof: float = 0.0  # the share of stain missing from the pale Golgi zone beside the nucleus
     margin: float = 0.6  # the least cytoplasm around the nucleus, in µm
+    streaks: float = 0.0  # how strongly the spreader has dragged it: see `_dragged`
 
-# %% ../../nbs/study/40_drawn_cells.ipynb #0e972025
-_FINE = Granules((178, 120, 188), 0.13, 0.3)
-_PRIMARY = Granules((112, 48, 150), 0.19, 0.4, over_nucleus=0.5)
-_SEGMENTED = Nucleus(lobed, 0.8, (80, 38, 146), 0.26, 0.19)
-_BAND = replace(_SEGMENTED, shape=partial(kidney, width=0.31, bend=1.85), size=0.76)
+# %% ../../nbs/study/40_drawn_cells.ipynb #a3bddf3a
+_FINE = Granules((180, 138, 204), 0.12, 0.32)
+_PRIMARY = Granules((96, 44, 156), 0.18, 0.4, over_nucleus=0.5)
+_SEGMENTED = Nucleus(lobed, 0.8, (80, 40, 162), 0.26, 0.3, rough=0.12)
+_BAND = replace(_SEGMENTED, shape=partial(kidney, width=0.35, bend=1.5), size=0.8)
+_DENTED = Nucleus(partial(kidney, width=0.47, bend=1.1), 0.86, (86, 44, 164), 0.22, 0.31, rough=0.1)
 _GRANULOCYTES = {
-    "segmented_neutrophil": Look(13.5, (230, 204, 220), _SEGMENTED, (_FINE,)),
-    "band_neutrophil": Look(13.5, (228, 202, 220), _BAND, (_FINE,)),
-    "metamyelocyte": Look(14.5, (212, 186, 216), Nucleus(kidney, 0.8, (90, 42, 150), 0.23, 0.17), (_FINE,)),
+    "segmented_neutrophil": Look(13.5, (222, 200, 226), _SEGMENTED, (_FINE,)),
+    "band_neutrophil": Look(13, (216, 196, 226), _BAND, (_FINE,)),
+    "metamyelocyte": Look(14, (196, 174, 220), _DENTED, (_FINE, replace(_PRIMARY, radius=0.13, cover=0.08))),
     "myelocyte": Look(
-        15.5,
-        (194, 172, 214),
-        Nucleus(partial(oval, stretch=1.45), 0.64, (98, 48, 156), 0.19, 0.15, shift=0.24),
-        (_FINE, replace(_PRIMARY, radius=0.15, cover=0.12)),
+        15.2,
+        (182, 166, 218),
+        Nucleus(partial(oval, stretch=1.45), 0.69, (94, 50, 170), 0.17, 0.34, shift=0.24),
+        (_FINE, replace(_PRIMARY, radius=0.14, cover=0.1)),
     ),
     "promyelocyte": Look(
-        19, (160, 146, 210), Nucleus(oval, 0.68, (118, 60, 164), 0.13, 0.1, 0.22, 2), (_PRIMARY,), rim=0.3, hof=0.5
+        17.5, (172, 152, 218), Nucleus(oval, 0.72, (100, 54, 172), 0.14, 0.3, 0.22, 2), (_PRIMARY,), rim=0.3, hof=0.5
     ),
     "eosinophil": Look(
         13.8,
-        (208, 160, 188),
-        Nucleus(partial(lobed, counts=(2,)), 0.84, (88, 48, 150), 0.24, 0.16),
-        (Granules((212, 122, 124), 0.3, 1.4), Granules((176, 88, 116), 0.22, 0.3)),
+        (204, 166, 210),
+        Nucleus(partial(lobed, counts=(2,)), 0.82, (88, 48, 168), 0.22, 0.31),
+        (Granules((200, 118, 160), 0.3, 1.3), Granules((164, 80, 142), 0.22, 0.3)),
     ),
     "basophil": Look(
-        12.3,
-        (192, 142, 196),
-        Nucleus(kidney, 0.85, (108, 52, 158), 0.3, 0.12),
-        (Granules((58, 24, 112), 0.32, 0.6, over_nucleus=0.9),),
+        12.8,
+        (188, 148, 208),
+        Nucleus(kidney, 0.85, (106, 56, 172), 0.22, 0.3),
+        (Granules((62, 28, 136), 0.28, 0.55, over_nucleus=0.8),),
     ),
 }
 
-# %% ../../nbs/study/40_drawn_cells.ipynb #522677b4
+# %% ../../nbs/study/40_drawn_cells.ipynb #e5e7e2de
 _VACUOLES = Granules((236, 228, 240), 0.4, 0.035)
-_FOLDED = Nucleus(partial(kidney, width=0.56, bend=1.35), 0.8, (124, 72, 170), 0.19, 0.13)
-_CLOCK_FACE = Nucleus(partial(oval, stretch=1.1), 0.52, (84, 40, 150), 0.36, 0.22, shift=0.38)
+_FOLDED = Nucleus(partial(kidney, width=0.5, bend=1.35), 0.82, (110, 62, 178), 0.19, 0.33, rough=0.22)
+_CLOCK_FACE = Nucleus(partial(oval, stretch=1.1), 0.56, (96, 44, 158), 0.4, 0.3, shift=0.35)
+_CONDENSED = Nucleus(oval, 0.87, (88, 44, 160), 0.24, 0.29, shift=0.1, rough=0.1)
+_RIBOSOMES = Granules((112, 100, 198), 0.14, 0.4)
 _MONONUCLEAR = {
-    "lymphocyte": Look(9.8, (160, 160, 218), Nucleus(oval, 0.82, (76, 34, 144), 0.34, 0.09, 0.1), rim=0.3, margin=0.3),
+    "lymphocyte": Look(10.3, (172, 166, 228), _CONDENSED, (_RIBOSOMES,), wobble=0.022, rim=0.3, margin=0.3),
     "variant_lymphocyte": Look(
-        15.5, (196, 196, 230), Nucleus(partial(oval, wobble=0.05), 0.6, (100, 50, 156), 0.3, 0.08, 0.2), (), 0.07, rim=1
+        15.5,
+        (196, 190, 232),
+        Nucleus(partial(oval, wobble=0.05), 0.63, (108, 58, 170), 0.3, 0.16, 0.2),
+        (),
+        0.07,
+        rim=1,
     ),
-    "monocyte": Look(18, (190, 182, 216), _FOLDED, (Granules((168, 134, 196), 0.12, 0.2), _VACUOLES), wobble=0.045),
+    "monocyte": Look(17, (186, 174, 224), _FOLDED, (Granules((152, 120, 202), 0.12, 0.25), _VACUOLES), wobble=0.045),
     "blast": Look(
-        15, (140, 140, 206), Nucleus(oval, 0.84, (122, 66, 166), 0.1, 0.07, 0.08, 3), (), 0.03, rim=0.4, margin=0.35
+        15, (146, 140, 212), Nucleus(oval, 0.84, (120, 70, 178), 0.1, 0.17, 0.08, 3), (), 0.03, rim=0.4, margin=0.35
     ),
-    "plasma_cell": Look(14.5, (104, 108, 200), _CLOCK_FACE, wobble=0.03, waves=3, rim=0.25, hof=0.6),
+    "plasma_cell": Look(14.5, (118, 120, 208), _CLOCK_FACE, wobble=0.03, waves=3, rim=0.25, hof=0.6),
     "dystrophic_plasma_cell": Look(
         18,
-        (168, 116, 192),
-        Nucleus(sometimes_twin, 0.5, (104, 46, 152), 0.24, 0.14, shift=0.3, nucleoli=1),
+        (172, 128, 204),
+        Nucleus(sometimes_twin, 0.5, (100, 46, 160), 0.24, 0.24, shift=0.3, nucleoli=1),
         (_VACUOLES,),
         wobble=0.085,
         waves=8,
@@ -231,19 +242,19 @@ _MONONUCLEAR = {
     ),
 }
 
-# %% ../../nbs/study/40_drawn_cells.ipynb #cd0f974a
-_PYKNOTIC = Nucleus(partial(oval, wobble=0.012, stretch=1.08), 0.58, (54, 28, 122), 0.35, 0.08, shift=0.18)
-_SMEARED = Nucleus(oval, 3, (168, 104, 182), 0.3, 0.2)
+# %% ../../nbs/study/40_drawn_cells.ipynb #b9d8b6de
+_PYKNOTIC = Nucleus(partial(oval, wobble=0.012, stretch=1.08), 0.62, (60, 32, 142), 0.35, 0.15, shift=0.18)
+_SMEARED = Nucleus(oval, 3, (150, 88, 184), 0.3, 0.26)
 _PRECIPITATE = (Granules((84, 62, 132), 0.5, 0.7), Granules((40, 30, 76), 0.3, 0.5))
 _OTHERS = {
-    "erythroblast": Look(9.6, (176, 158, 198), _PYKNOTIC, wobble=0.035),
-    "smudge": Look(16, (222, 192, 222), _SMEARED, wobble=0.13, waves=16, margin=0),
-    "platelet": Look(3.8, (196, 172, 216), None, (Granules((124, 62, 162), 0.17, 0.6),), 0.05, waves=8, rim=-0.4),
+    "erythroblast": Look(9.6, (170, 152, 206), _PYKNOTIC, wobble=0.035),
+    "smudge": Look(16, (222, 192, 222), _SMEARED, wobble=0.1, waves=9, margin=0, streaks=0.3),
+    "platelet": Look(4.2, (174, 148, 214), None, (Granules((108, 56, 172), 0.17, 0.7),), 0.05, waves=8, rim=-0.4),
     "artefact": Look(8, (176, 164, 200), None, _PRECIPITATE, wobble=0.2, waves=12),
 }
 LOOKS = _GRANULOCYTES | _MONONUCLEAR | _OTHERS
 
-# %% ../../nbs/study/40_drawn_cells.ipynb #1f1b8e02
+# %% ../../nbs/study/40_drawn_cells.ipynb #9b16ab99
 def _blend(under: np.ndarray, over: np.ndarray, share: np.ndarray) -> np.ndarray:
     "Replace that share of each pixel's absorbance."
     return under + share[..., None] * (over - under)
@@ -259,9 +270,10 @@ def _cytoplasm(look: Look, z: np.ndarray, depth: np.ndarray, rng: Generator, um_
 
 def _chromatin(nucleus: Nucleus, z: np.ndarray, depth: np.ndarray, rng: Generator, um_per_px: float) -> np.ndarray:
     "The absorbance of the nucleus."
-    clumps = np.tanh(mottle(z.shape, rng, nucleus.grain / um_per_px) + 0.4) - 0.2
-    detail = 0.5 * mottle(z.shape, rng, 0.1 / um_per_px) + 0.3 * mottle(z.shape, rng, 0.9 / um_per_px)
-    amount = 1 + nucleus.contrast * (1.3 * clumps + detail) + 0.18 * np.exp(-depth.clip(0) / 0.35)
+    clumps = 0.75 * mottle(z.shape, rng, nucleus.grain / um_per_px) + 0.65 * mottle(z.shape, rng, 0.1 / um_per_px)
+    clumps = 1.6 * np.tanh(0.8 * clumps + 0.5) - 0.6 + 0.2 * mottle(z.shape, rng, 0.9 / um_per_px)
+    membrane = np.exp(-((depth.clip(0) / 0.4) ** 2))
+    amount = 1 + nucleus.contrast * clumps * (1 - membrane) + 0.25 * membrane
     stain = amount[..., None] * absorbance(nucleus.colour)
     inner = z[depth > 0.4 * depth.max()]
     if nucleus.nucleoli and inner.size:
@@ -269,6 +281,15 @@ def _chromatin(nucleus: Nucleus, z: np.ndarray, depth: np.ndarray, rng: Generato
             spot = blob(z - centre, rng, rng.uniform(0.8, 1.2), 0.08)
             stain = _blend(stain, absorbance((142, 116, 196)), 0.75 * (spot / 0.4).clip(0, 1))
     return stain
+
+# %% ../../nbs/study/40_drawn_cells.ipynb #2915a197
+def _dragged(z: np.ndarray, rng: Generator, radius: float, streaks: float) -> np.ndarray:
+    "The share of its stain that each pixel of a burst cell keeps."
+    knots = np.linspace(-2 * radius, 2 * radius, 70)
+    across = z.imag * (1 - 0.25 * z.real / radius) + 0.3 * np.sin(z.real / 2 + z.imag)
+    strands = np.interp(across, knots, rng.uniform(-1, 1, knots.size))
+    tail = (0.5 + 0.5 * z.real / radius).clip(0, 1)
+    return 1.1 - streaks * tail * (1.6 + 1.5 * strands)
 
 # %% ../../nbs/study/40_drawn_cells.ipynb #d0c3ede8
 @dataclass(frozen=True)
@@ -286,7 +307,7 @@ def _trimmed(stain: np.ndarray, cell: np.ndarray, nucleus: np.ndarray) -> Painte
     box = np.s_[y : y + height, x : x + width]
     return Painted((stain[box] * cell[box][..., None]).astype(np.float32), cell[box], nucleus[box])
 
-# %% ../../nbs/study/40_drawn_cells.ipynb #959b491e
+# %% ../../nbs/study/40_drawn_cells.ipynb #e6897095
 def paint_cell(
     label: str,  # a key of `LOOKS`
     rng: Generator,  # the source of chance
@@ -303,22 +324,26 @@ def paint_cell(
     stain, nucleus = _cytoplasm(look, z, depth, rng, um_per_px), np.zeros(z.shape, bool)
     if look.nucleus:
         inner = look.nucleus.shape(z - look.nucleus.shift * radius, rng, look.nucleus.size * radius)
-        inner = np.minimum(inner + 0.07 * mottle(z.shape, rng, 0.6 / um_per_px), depth - look.margin)
+        inner = np.minimum(
+            inner + look.nucleus.rough * mottle(z.shape, rng, 0.7 / um_per_px).clip(-1, 2), depth - look.margin
+        )
         nucleus = inner > 0
         stain = _blend(stain, _chromatin(look.nucleus, z, inner, rng, um_per_px), nucleus)
+    if look.streaks:
+        stain *= _dragged(z, rng, radius, look.streaks)[..., None]
     for kind in look.granules:
         share = spots(z.shape, rng, kind.radius / um_per_px, kind.cover * rng.uniform(0.7, 1.3))
         stain = _blend(stain, absorbance(kind.colour), share * np.where(nucleus, kind.over_nucleus, 1))
-    return _trimmed(stain * rng.uniform(0.93, 1.07) * rng.uniform(0.97, 1.03, 3), depth > 0, nucleus)
+    return _trimmed(stain * rng.uniform(0.93, 1.07) * rng.uniform(0.98, 1.02, 3), depth > 0, nucleus)
 
-# %% ../../nbs/study/40_drawn_cells.ipynb #e0fdc4b7
+# %% ../../nbs/study/40_drawn_cells.ipynb #25188bb7
 RED_CELL_UM = 7.5
 
 
 def paint_red_cell(
     rng: Generator,  # the source of chance
     um_per_px: float = 0.15,  # the side of a pixel
-    colour: Colour = (214, 168, 180),  # where the cell is thickest
+    colour: Colour = (212, 174, 190),  # where the cell is thickest
 ) -> Painted:
     "Draw one red cell."
     radius = RED_CELL_UM / 2 * rng.uniform(0.92, 1.08)
