@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['SIZE', 'BINS', 'UNREADABLE', 'NO_SMEAR', 'BLURRED', 'Reader', 'window', 'spread', 'rough_scale', 'Survey', 'survey']
 
-# %% ../nbs/05_scale.ipynb #c402fca5
+# %% ../nbs/05_scale.ipynb #4ec50473
 from collections.abc import Callable
+from itertools import islice
 from typing import NamedTuple
 
 import cv2
@@ -38,18 +39,26 @@ def window(
     )
     return cv2.resize(square, (size, size), interpolation=cv2.INTER_AREA) if fine > 1 else square
 
-# %% ../nbs/05_scale.ipynb #44fbf5db
+# %% ../nbs/05_scale.ipynb #bd1cded9
 SIZE = 64  # side of a window, in pixels
 _PLACES = np.array([(0, 0), (-1, -1), (1, 1), (-1, 1), (1, -1), (0, -1.4), (0, 1.4), (1.4, 0)]) / 1.4
+_SPARE_PLACES = np.mgrid[-1.4:1.4:6j, -1.4:1.4:6j].reshape(2, -1).T
+
+
+def _is_blank(image: np.ndarray, centre: np.ndarray, side: float) -> bool:
+    (top, left), step = np.maximum(centre - side / 2, 0).astype(int), max(1, int(side / 8))
+    return bool(np.ptp(image[top : top + int(side) + 1 : step, left : left + int(side) + 1 : step, 1]) < 25)
 
 
 def spread(image: np.ndarray, side: float, count: int) -> list[np.ndarray]:
     "Up to eight windows, each showing a square of `side` pixels."
     shape = np.array(image.shape[:2])
-    centres = (shape - 1) / 2 + _PLACES[:count] * np.minimum((shape - side) / 2, shape / 3)
-    return [window(image, centre, side / SIZE, SIZE, n * np.pi / 2, n >= 4) for n, centre in enumerate(centres)]
+    room = (shape - side) / 2
+    centres = (shape - 1) / 2 + np.clip(np.vstack([_PLACES, _SPARE_PLACES]) * np.minimum(room, shape / 3), -room, room)
+    chosen = list(islice((centre for centre in centres if not _is_blank(image, centre, side)), count)) or centres
+    return [window(image, chosen[n % len(chosen)], side / SIZE, SIZE, n * np.pi / 2, n >= 4) for n in range(count)]
 
-# %% ../nbs/05_scale.ipynb #1c5ae4b0
+# %% ../nbs/05_scale.ipynb #42f4ede2
 BINS = 0.15 * 2 ** (np.arange(28) / 8)
 UNREADABLE, NO_SMEAR, BLURRED = range(len(BINS), len(BINS) + 3)
 Reader = Callable[[np.ndarray], np.ndarray]  # from windows to a row of probabilities for each
@@ -63,11 +72,11 @@ def rough_scale(image: np.ndarray, read: Reader) -> float:
     rows = iter(read(np.concatenate(levels))[:, : len(BINS)])
     votes = np.zeros(len(BINS) + 8 * (len(sides) - 1))
     for level, windows in enumerate(levels):
-        votes[8 * level :][: len(BINS)] += np.mean([next(rows) for _ in windows], axis=0)
+        votes[8 * level :][: len(BINS)] += np.mean([next(rows) ** 2 for _ in windows], axis=0)
     best = np.convolve(votes, [1, 2, 3, 2, 1], "same").argmax()
     return float(BINS[0] * 2 ** (best / 8) * SIZE / short)
 
-# %% ../nbs/05_scale.ipynb #ae61fba3
+# %% ../nbs/05_scale.ipynb #439cc6a2
 class Survey(NamedTuple):
     "A first look at an image."
 
@@ -84,6 +93,6 @@ def survey(image: np.ndarray, read: Reader) -> Survey:
     pooled = softmax(2 * np.average(np.log(rows[:, : len(BINS)]), axis=0, weights=in_range))
     return Survey(
         um_per_px=float(np.exp(pooled @ np.log(BINS)) * SIZE / side),
-        smear=float(in_range.sum() / (in_range + rows[:, NO_SMEAR] + 0.1 * rows[:, UNREADABLE]).sum()),
+        smear=float(in_range.sum() / (in_range + rows[:, NO_SMEAR] + 0.5 * rows[:, UNREADABLE]).sum()),
         blurred=float(np.average(rows[:, BLURRED], weights=in_range)),
     )
