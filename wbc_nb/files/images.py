@@ -4,13 +4,14 @@
 
 # %% auto #0
 __all__ = ['SUFFIXES', 'RUN_FILE', 'MAX_PIXELS', 'ImageSource', 'is_results', 'find_images', 'UnreadableImage', 'read_image',
-           'as_rgb', 'load', 'write_labels', 'read_labels']
+           'as_rgb', 'load', 'encode_labels', 'read_labels']
 
-# %% ../../nbs/files/10_images.ipynb #2190f2c6
+# %% ../../nbs/files/10_images.ipynb #c27e9ad8
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
@@ -94,13 +95,12 @@ def load(image: ImageSource) -> np.ndarray:
     except UnreadableImage as error:
         raise UnreadableImage(f"{image}: {error}") from error
 
-# %% ../../nbs/files/10_images.ipynb #8d44519e
-def write_labels(path: Path, labels: np.ndarray) -> None:
-    "Save a label image."
+# %% ../../nbs/files/10_images.ipynb #1565be43
+def encode_labels(labels: np.ndarray) -> bytes:
+    "A label image as the content of a PNG file."
     if labels.max(initial=0) > 65_535:
         raise ValueError("a 16-bit mask cannot number more than 65,535 cells")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(labels.astype(np.uint16)).save(path, "PNG", compress_level=1)
+    return cv2.imencode(".png", labels.astype(np.uint16))[1].tobytes()
 
 
 def read_labels(path: Path) -> np.ndarray:
