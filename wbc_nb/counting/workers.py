@@ -15,8 +15,9 @@ import joblib
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-# %% ../../nbs/counting/34_workers.ipynb #63b6e527
-Item, Result = TypeVar("Item"), TypeVar("Result")
+# %% ../../nbs/counting/34_workers.ipynb #b7f02284
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 WORTH_A_WORKER = 40  # starting a process costs about as much as this many images
 
 
