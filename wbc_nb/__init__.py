@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/99_package.ipynb #cbfc596d
+# %% ../nbs/99_package.ipynb #05442a0a
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +13,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "analyse": "counting.analyse",
-    "count": "counting.batch",
+    "count": "views.report",
     "train": "counting.training",
     "evaluate": "study.evaluation",
     "draw_field": "study.drawn",

@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['Paths', 'Photo', 'as_paths', 'find_photos']
 
-# %% ../../nbs/counting/33_samples.ipynb #bb56c5d4
+# %% ../../nbs/counting/33_samples.ipynb #9e376c7c
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..files.images import find_images
+from ..files.images import find_images, is_results
 
-# %% ../../nbs/counting/33_samples.ipynb #f83b5f67
+# %% ../../nbs/counting/33_samples.ipynb #2dda567f
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
@@ -40,12 +40,14 @@ def _found(paths: list[Path]) -> Iterator[tuple[Path, str, Path]]:
         if not root.is_dir():
             yield root.parent, root.name, root
             continue
+        if is_results(root):
+            raise ValueError(f"{root} holds the results of a count; give the folder of photos")
         lead = f"{root.name}/" if sum(path.is_dir() for path in paths) > 1 else ""
         for path in find_images(root):
             below = path.relative_to(root)
             yield root / below.parts[0] if len(below.parts) > 1 else root, lead + below.as_posix(), path
 
-# %% ../../nbs/counting/33_samples.ipynb #f2e30c30
+# %% ../../nbs/counting/33_samples.ipynb #4f72d48d
 def _sample_names(folders: set[Path]) -> dict[Path, str]:
     depth = dict.fromkeys(folders, 1)
     while True:
@@ -54,6 +56,11 @@ def _sample_names(folders: set[Path]) -> dict[Path, str]:
         if len(uses) == len(names):
             return names
         depth = {folder: depth[folder] + (uses[name] > 1) for folder, name in names.items()}
+
+
+def _text(name: str) -> str:
+    "`name` with any bytes that are no text spelt out, so that it can be saved and read back."
+    return name.encode(errors="backslashreplace").decode()
 
 
 def find_photos(paths: Paths, sample: str | None = None) -> list[Photo]:
@@ -66,4 +73,4 @@ def find_photos(paths: Paths, sample: str | None = None) -> list[Photo]:
         if uses > 1:
             raise ValueError(f"{uses} images would be named {name!r}; give a folder above them instead")
     names = _sample_names({folder for folder, _, _ in found})
-    return sorted(Photo(sample or names[folder], name, path) for folder, name, path in found)
+    return sorted(Photo(_text(sample or names[folder]), _text(name), path) for folder, name, path in found)
