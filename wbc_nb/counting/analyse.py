@@ -6,7 +6,7 @@
 __all__ = ['SPECIMENS', 'MAX_FIELD_MM2', 'Settings', 'make_settings', 'Field', 'cell_table', 'no_cells', 'outline',
            'analyse_pixels', 'analyse']
 
-# %% ../../nbs/counting/31_analyse.ipynb #4fbea9ef
+# %% ../../nbs/counting/31_analyse.ipynb #bbf04fb2
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..cell_types import NEVER_COUNTED
+from .quality import check_quality
 from .view import View, field_of_view
 from ..features import measure
 from ..files.decoding import stated_scale
@@ -25,7 +26,7 @@ from ..files.sheets import SCALES
 from ..geometry import at_edge, boxes, centres
 from ..methods.catalogue import Choice, ParamsSource, choose, feature_set
 from ..methods.method import Outlines
-from ..methods.scale import estimate_scale
+from ..methods.scale import estimate_scale, survey_image
 
 # %% ../../nbs/counting/31_analyse.ipynb #d5e5ab8c
 SPECIMENS = ("blood", "marrow")
@@ -133,7 +134,7 @@ def no_cells(settings: Settings) -> pd.DataFrame:
     "The usual columns, without a row."
     return cell_table(np.zeros((1, 1), np.int32), np.empty((0, 1)), settings)
 
-# %% ../../nbs/counting/31_analyse.ipynb #4f78d1a7
+# %% ../../nbs/counting/31_analyse.ipynb #d211fca1
 def outline(image: np.ndarray, settings: Settings) -> tuple[Outlines, float]:
     "The outlines of an image's cells, and the scale at which they were sought."
     um_per_px = settings.um_per_px or settings.scale(estimate_scale(image))
@@ -145,9 +146,14 @@ def outline(image: np.ndarray, settings: Settings) -> tuple[Outlines, float]:
 
 
 def analyse_pixels(image: np.ndarray, settings: Settings) -> Field:
-    "Outline, describe and classify."
+    "Check, outline, describe and classify."
     view = settings.view(image)
-    (cells, nuclei), um_per_px = outline(view.image, settings)
+    survey = survey_image(view.image)
+    um_per_px, (status, reason) = settings.scale(survey.um_per_px), check_quality(view.image, survey)
+    if status != "ok":
+        nothing = np.zeros(image.shape[:2], np.int32)
+        return Field(image, no_cells(settings), nothing, nothing, um_per_px, status, reason)
+    (cells, nuclei), _ = outline(view.image, settings._replace(um_per_px=um_per_px))
     inputs = settings.choice.method.describe(view.image, cells, nuclei, um_per_px)
     at_rim = view.outside is not None and view.at_rim(cells)
     cells, nuclei = view.placed(cells), view.placed(nuclei)
