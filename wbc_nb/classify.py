@@ -35,7 +35,7 @@ def check_classifier(name: str) -> str:
         raise ValueError(f"there is no classifier {name!r}; choose from {', '.join(CLASSIFIERS)}")
     return kind
 
-# %% ../nbs/04_classify.ipynb #7784776f
+# %% ../nbs/04_classify.ipynb #6f1d7688
 def make_classifier(name: str, labels: Sequence[str] = ()) -> Any:
     "An unfitted, seeded scikit-learn classifier. The `labels` to come limit the SVM's number of folds."
     from sklearn import calibration, ensemble, naive_bayes, neural_network, pipeline, preprocessing, svm, tree
@@ -53,7 +53,7 @@ def make_classifier(name: str, labels: Sequence[str] = ()) -> Any:
         rarest, cells = min(Counter(labels).items(), key=lambda pair: pair[1], default=("", 3))
         if cells < 2:
             raise ValueError(f"an SVM needs at least two cells of each label, and {rarest} has one")
-        machine = svm.SVC(C=10, gamma=0.09 / 4, class_weight="balanced")  # γ = 0.09 at half the spread
+        machine = svm.SVC(C=10, gamma=0.09 / 3**2, class_weight="balanced")  # γ = 0.09, in units of 3 spreads
         last = calibration.CalibratedClassifierCV(machine, cv=min(3, cells), ensemble=False)
     return pipeline.make_pipeline(preprocessing.StandardScaler(), last)
 

@@ -7,31 +7,33 @@ __all__ = ['LEVELS', 'BENOMAR_FEATURES', 'MEASURING_UM_PER_PX', 'CANDIDATE_FEATU
            'solidity', 'extent', 'pieces', 'concavities', 'cooccurrence', 'texture', 'FeatureSet', 'mean_within',
            'benomar_features', 'measure', 'describe_candidates']
 
-# %% ../nbs/03_features.ipynb #238d6a9e
+# %% ../nbs/03_features.ipynb #f5e145fb
 from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import pandas as pd
-from skimage.measure import perimeter_crofton
 
 from .colour import balance, white_point
 from .geometry import Cutout, cut_out, regions
 from .masks import distance
 from .stain import Stain, nuclear_stain
 
-# %% ../nbs/03_features.ipynb #9ec4053c
+# %% ../nbs/03_features.ipynb #8878cd0e
 def perimeter(mask: np.ndarray) -> float:
     "The length of the outline, in pixels."
-    return float(perimeter_crofton(mask, directions=4))
+    m = cv2.copyMakeBorder(mask.astype(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+    straight = np.count_nonzero(m[1:] != m[:-1]) + np.count_nonzero(m[:, 1:] != m[:, :-1])
+    diagonal = np.count_nonzero(m[1:, 1:] != m[:-1, :-1]) + np.count_nonzero(m[1:, :-1] != m[:-1, 1:])
+    return float(np.pi / 8 * (straight + diagonal / np.sqrt(2)))
 
 
 def roundness(mask: np.ndarray) -> float:
     "Eq. 3, which Cao calls circularity; 0 for an empty mask."
     return 4 * np.pi * np.count_nonzero(mask) / perimeter(mask) ** 2 if mask.any() else 0.0
 
-# %% ../nbs/03_features.ipynb #ce7e8180
+# %% ../nbs/03_features.ipynb #79e365d3
 def hull(mask: np.ndarray) -> np.ndarray:
     "The convex hull, as a mask."
     filled = np.zeros(mask.shape, np.uint8)
@@ -42,7 +44,7 @@ def hull(mask: np.ndarray) -> np.ndarray:
 
 def solidity(mask: np.ndarray) -> float:
     "Eq. 6."
-    return np.count_nonzero(mask) / max(1, np.count_nonzero(hull(mask)))
+    return float(mask.sum() / max(1, int(hull(mask).sum())))
 
 
 def extent(mask: np.ndarray) -> float:
@@ -115,14 +117,13 @@ def mean_within(values: np.ndarray, mask: np.ndarray) -> float:
     "The mean of `values` under `mask`; 0 if it is empty."
     return float(values[mask].mean()) if mask.any() else 0.0
 
-# %% ../nbs/03_features.ipynb #522916d6
+# %% ../nbs/03_features.ipynb #b3a660fe
 def benomar_features(cutout: Cutout) -> dict[str, float]:
     "The 20 features of one cell."
     image, cell, nucleus, um_per_px = cutout
     cytoplasm, pixel = cutout.cytoplasm, um_per_px**2
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     lobes = pieces(nucleus, 1 / pixel)
-    chromatin, grain = texture(grey, nucleus), texture(grey, cytoplasm)
+    chromatin, grain = (texture(image[..., 0], part, distance=2) for part in (nucleus, cytoplasm))
     return {
         "nucleus_area": nucleus.sum() * pixel,
         "nucleus_to_cytoplasm": nucleus.sum() / max(cytoplasm.sum(), 1 / pixel),

@@ -14,23 +14,23 @@ import numpy as np
 from .colour import density, whitening
 from .masks import dilated, distance, opened, smoothed
 
-# %% ../nbs/06_stain.ipynb #6075ac6c
+# %% ../nbs/06_stain.ipynb #3e52a92b
 def nuclear_stain(densities: np.ndarray) -> np.ndarray:
-    "Green density less most of the blue."
-    return densities[..., 1] - 0.9 * densities[..., 2]
+    "Green density less blue; a little more than the blue, which cancels even purple red cells."
+    return densities[..., 1] - 1.2 * densities[..., 2]
 
 
 def find_anchors(
     purple: np.ndarray,  # from `nuclear_stain`
     um_per_px: float,
-    level: float = 0.55,  # the share of the way from the field's median to the nucleus
+    level: float = 0.5,  # the share of the way from the field's median to the nucleus
     palest: float = 0.75,  # a nucleus counts as at least this strong, as a share of the strongest
 ) -> tuple[np.ndarray, float]:
     "A rough mask of the nuclei, and the strength of the strongest."
     solid = opened(purple, 1.25 / um_per_px)  # without granules and small platelets
     strength = max(float(solid.max()), 0.1)
     seen = purple[::3, ::3][purple[::3, ::3] != 0]  # not a painted surround
-    base = min(float(np.median(seen)), 0.4 * strength) if seen.size else 0.0
+    base = float(np.median(seen).clip(0, 0.4 * strength)) if seen.size else 0.0
     nearby = cv2.dilate(solid, np.ones((2 * round(4 / um_per_px) + 1,) * 2, np.uint8))
     threshold = base + level * np.maximum(nearby - base, palest * (strength - base))
     return opened(purple > threshold, 0.75 / um_per_px), strength
@@ -57,8 +57,8 @@ class Stain(NamedTuple):
     red_axis: np.ndarray  # the direction of the red cells' density
     um_per_px: float
 
-# %% ../nbs/06_stain.ipynb #4846c1bf
-def read_stain(balanced: np.ndarray, um_per_px: float, level: float = 0.55, crops: bool = False) -> Stain:
+# %% ../nbs/06_stain.ipynb #64235851
+def read_stain(balanced: np.ndarray, um_per_px: float, level: float = 0.5, crops: bool = False) -> Stain:
     "The anchors, and the stretch that is fitted to what lies far from them."
     densities = smoothed(density(balanced), 0.3 / um_per_px)
     purple = nuclear_stain(densities)

@@ -50,7 +50,7 @@ def trace(
     outline = np.rint((centre + directions * radii[:, None]) * 16).astype(np.int32)
     return cv2.fillPoly(np.zeros(evidence.shape, np.uint8), [outline], 1, shift=4) > 0
 
-# %% ../nbs/06a_tracing.ipynb #1f5c5022
+# %% ../nbs/06a_tracing.ipynb #75a36cc9
 def trace_cells(
     cells: np.ndarray, stain: Stain, purple: np.ndarray, red: np.ndarray, stiffness: float = 1
 ) -> np.ndarray:
@@ -60,7 +60,7 @@ def trace_cells(
     traced = np.zeros_like(cells)
     for number, window in regions(cells, margin=round(6 / stain.um_per_px)):
         own, free = cells[window] == number, cells[window] == 0
-        local = np.where(own, evidence[window].clip(0), np.where(free, evidence[window], np.float32(-1)))
+        local = np.where(own, evidence[window].clip(0.1), np.where(free, evidence[window], np.float32(-1)))
         nucleus = own & stain.anchors[window]
         local[nucleus] = 3
         y, x = np.argwhere(own).mean(axis=0)

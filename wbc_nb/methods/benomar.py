@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEPARTURES', 'PAPER', 'METHOD', 'BenomarParams', 'threshold', 'cell_mask', 'Steps', 'steps', 'segment']
 
-# %% ../../nbs/methods/22_benomar.ipynb #49e047cb
+# %% ../../nbs/methods/22_benomar.ipynb #f0e42842
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,9 +19,9 @@ from .cleaning import finish
 from .method import Outlines, Params, feature_method, parameter
 from ..stain import Stain, pale_cytoplasm, read_stain, red_cells, stained
 from ..tracing import trace_cells
-from ..watershed import clean_up, find_nucleus, nuclear_cores, otsu, separate
+from ..watershed import clean_up, find_nucleus, nuclear_cores, otsu, rejoin, separate
 
-# %% ../../nbs/methods/22_benomar.ipynb #80a4804f
+# %% ../../nbs/methods/22_benomar.ipynb #f61189c5
 @dataclass(frozen=True)
 class BenomarParams(Params):
     "The settings of Benomar's segmentation."
@@ -31,13 +31,13 @@ class BenomarParams(Params):
     fixed_stretch: bool = parameter(True, "fit the stretch to red cells and glass, and send glass to 0")
     red_weight: float = parameter(0.0, "weight of the red band in Eq. 1", 0, 1)
     anchored: bool = parameter(True, "take Otsu's threshold around nuclei, and keep only cells that hold one")
-    anchor_level: float = parameter(0.55, "share of a nucleus's stain that makes an anchor", 0.2, 0.9)
+    anchor_level: float = parameter(0.5, "share of a nucleus's stain that makes an anchor", 0.2, 0.9)
     reach: float = parameter(7.0, "farthest that cytoplasm lies from its nucleus", 2, 15, "µm")
     pale: bool = parameter(True, "add stain that is no red cell to the mask")
     gap: float = parameter(0.0, "radius of the closing", 0, 3, "µm")
     speck: float = parameter(1.2, "radius of the opening", 0, 3, "µm")
     marker_depth: float = parameter(1.0, "least height of a marker's hill", 0.1, 5, "µm", "H")
-    nuclear_markers: bool = parameter(True, "let large nuclei raise markers")
+    nuclear_markers: bool = parameter(True, "let large nuclei raise markers, and rejoin the halves of a round cell")
     trace: bool = parameter(True, "trace a smooth outline along each cell's edge")
     blend: bool = parameter(True, "one threshold on a mix of green, a* and b* for the nucleus")
     cleaning: float = parameter(0.5, "share of the cleaning forest's votes that a cell needs", 0, 1)
@@ -68,7 +68,7 @@ def cell_mask(purple: np.ndarray, red: np.ndarray, stain: Stain, params: Benomar
     mask = clean_up(mask, params.gap / params.resolution, params.speck / params.resolution)
     return touching(mask, stain.anchors) if params.anchored else mask
 
-# %% ../../nbs/methods/22_benomar.ipynb #5ecb6981
+# %% ../../nbs/methods/22_benomar.ipynb #253f18af
 class Steps(NamedTuple):
     "The images on the way to the outlines, at the working resolution."
 
@@ -93,6 +93,8 @@ def steps(image: np.ndarray, um_per_px: float, params: BenomarParams, crops: boo
     mask = cell_mask(purple, red, stain, params)
     cores = nuclear_cores(stain.anchors, 2.5 / size) if params.nuclear_markers else None
     cells = separate(mask, enhanced.clip(0, 18 if params.fixed_stretch else None), params.marker_depth / size, cores)
+    if params.nuclear_markers:
+        cells = rejoin(cells, round(15 / size))
     if params.anchored:
         cells *= (np.bincount(cells[stain.anchors], minlength=cells.max() + 1) * size**2 > (0 if crops else 6))[cells]
     if params.trace:

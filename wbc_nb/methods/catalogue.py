@@ -6,7 +6,7 @@
 __all__ = ['METHODS', 'PAPERS', 'PARAMS_VERSION', 'ParamsSource', 'get_method', 'feature_set', 'params_record', 'write_params',
            'read_params', 'Choice', 'choose']
 
-# %% ../../nbs/methods/28_catalogue.ipynb #1259ae31
+# %% ../../nbs/methods/28_catalogue.ipynb #7e8fa21c
 import dataclasses
 import json
 import os
@@ -15,12 +15,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..cao_features import CAO_FEATURES
 from ..features import BENOMAR_FEATURES, FeatureSet
 from ..files.models import Model, bundled_model, read_model
 from .method import Method, Params
 
-# %% ../../nbs/methods/28_catalogue.ipynb #f98b7615
-METHODS = ("benomar",)  # the first is the default
+# %% ../../nbs/methods/28_catalogue.ipynb #77038a8d
+METHODS = ("learned", "benomar", "cao")  # the first is the default
 
 
 def get_method(name: str) -> Method:
@@ -29,8 +30,8 @@ def get_method(name: str) -> Method:
         raise ValueError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
     return import_module(f"wbc_nb.methods.{name}").METHOD
 
-# %% ../../nbs/methods/28_catalogue.ipynb #3bf45b67
-PAPERS = {"benomar": BENOMAR_FEATURES}
+# %% ../../nbs/methods/28_catalogue.ipynb #74685c8c
+PAPERS = {"benomar": BENOMAR_FEATURES, "cao": CAO_FEATURES}
 
 
 def feature_set(name: str) -> FeatureSet:

@@ -45,7 +45,7 @@ def at_most(images: list[LabelledImage], limit: int) -> list[LabelledImage]:
 def densities_of(image: np.ndarray) -> np.ndarray:
     return density(balance(image, white_point(image)))
 
-# %% ../../nbs/study/45_classical.ipynb #f830ff86
+# %% ../../nbs/study/45_classical.ipynb #89a8a9b8
 CLEANING_SETS = {"krd": 250, "bccd": 200, "pig": 40, "chula": 23, "zheng": 200, "segpc": 60}
 CLEANING_SETS |= {"pbc": 40, "raabin": 90, "lmu": 40, "mll": 25}
 CROWDED = ("segpc", "mll")  # they hold nucleated cells without a label
@@ -82,7 +82,7 @@ def candidates_in(job: Job, crowded: bool) -> list[tuple[np.ndarray, str]]:
             add_specks(emptied, gone, size, rng)
         empty = steps(rephotograph(emptied, size, GLASS, rng, 0.7), size, params)
         versions.append((empty, np.full(len(boxes(empty.cells)), "false")))
-    rows = []
+    rows: list[tuple[np.ndarray, str]] = []
     for one, truth in versions:
         chosen = rng.permutation(np.flatnonzero(truth != ""))[: 12 if labelled.cells else 80]
         numbers = np.array([number for number, _ in regions(one.cells)], int)[chosen]
@@ -107,7 +107,7 @@ def fit_cleaning(examples: list[tuple[np.ndarray, str, str]]) -> Model:
         forest, method="cleaning", classifier="forest", feature_names=CANDIDATE_FEATURES, training_sets=names
     )
 
-# %% ../../nbs/study/45_classical.ipynb #3cd0ff28
+# %% ../../nbs/study/45_classical.ipynb #3187704c
 FIVE = ("neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil")
 CAO_CLASSES = {label: label for label in ("segmented_neutrophil", "band_neutrophil", "erythroblast", "lymphocyte")}
 CAO_CLASSES |= dict.fromkeys(
@@ -123,7 +123,8 @@ SOUND_IN_JHU = ("segmented_neutrophil", "band_neutrophil", "lymphocyte", "erythr
 
 def cells_in(job: Job, name: str) -> list[tuple[np.ndarray, str]]:
     "The labelled cells of one image and of a restained copy, as the method `name` sees them."
-    rng, labelled, method, rows = np.random.default_rng(job[0]), job[1], get_method(name), []
+    rng, labelled, method = np.random.default_rng(job[0]), job[1], get_method(name)
+    rows: list[tuple[np.ndarray, str]] = []
     original = read_image(labelled.path)
     scale = estimate_scale(original)
     restained = rephotograph(densities_of(original), scale, GLASS, rng, 0.7)
