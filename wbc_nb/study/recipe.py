@@ -22,7 +22,7 @@ from .outlines import Outlined, first_outlines, second_outlines
 from .scale_network import ScaleNetwork, train_scale
 from .segmenter import Segmenter, train_segmenter
 
-# %% ../../nbs/study/58_recipe.ipynb #02feb2b6
+# %% ../../nbs/study/58_recipe.ipynb #4af2fab1
 def relabel(examples: list[Example], scale: bytes, teacher: bytes) -> tuple[list[Outlined], list[Cell]]:
     "The second segmenter's targets, and the classifier's cells."
 
@@ -36,7 +36,7 @@ def relabel(examples: list[Example], scale: bytes, teacher: bytes) -> tuple[list
     for example in examples:
         if example.source in ("krd", "segpc"):
             example = replace(example, um_per_px=survey_image(example.image, scale).um_per_px)
-        found, nuclei = outline(example.image, example.um_per_px, twice)
+        found, nuclei = outline(example.image, example.um_per_px, twice, uneven=False)
         outlines.append(second_outlines(first_outlines(example), found, nuclei))
         central = outline(example.image, example.um_per_px, once, crops=True)[0] if example.crop else found
         cells += labelled_cells(example, central)
@@ -47,8 +47,8 @@ def _seeded(kind: Callable[[], Any]) -> Any:
     torch.manual_seed(0)
     return kind()
 
-# %% ../../nbs/study/58_recipe.ipynb #24fd5316
-STEPS = {"first_scale": 4000, "first_segmenter": 2200, "scale": 2000, "segmenter": 8000, "classifier": 5500}
+# %% ../../nbs/study/58_recipe.ipynb #579a5f67
+STEPS = {"first_scale": 4000, "first_segmenter": 2200, "scale": 2000, "segmenter": 6400, "classifier": 5500}
 
 
 def train_networks(
