@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/99_package.ipynb #05442a0a
+# %% ../nbs/99_package.ipynb #e8c63c6f
 from importlib import import_module
 from typing import Any
 
@@ -25,10 +25,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "explore":
+        return import_module("wbc_nb.views.explore")
     if name not in _HOMES:
         raise AttributeError(f"module 'wbc_nb' has no attribute {name!r}")
     return getattr(import_module(f"wbc_nb.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *_HOMES, "explore"})
