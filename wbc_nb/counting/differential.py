@@ -53,7 +53,7 @@ class Rules:
             hidden.add("smudge")
         return [label for label in in_order([*LABELS, *classes]) if label not in hidden]
 
-# %% ../../nbs/counting/32_differential.ipynb #436bda02
+# %% ../../nbs/counting/32_differential.ipynb #7d105918
 def differential(
     labels: Iterable[str],  # of the counted cells of one sample
     classes: Collection[str],  # the labels that the model can give
@@ -66,7 +66,7 @@ def differential(
     assessed = {name for label in (*classes, *counts) for name in (label, parent(label))}
     rows = []
     for label in rules.listed(assessed):
-        row = {"label": label, "parent": PARENT.get(label, ""), "basis": "not assessed"}
+        row: dict[str, object] = {"label": label, "parent": PARENT.get(label, ""), "basis": "not assessed"}
         if label in assessed:
             count = sum(counts[name] for name in (label, *CHILDREN.get(label, ())))
             outside = label in rules.outside

@@ -94,7 +94,7 @@ def _range_flags(values: Mapping[str, float], rows: Mapping[str, Any], ranges: R
             count = f"The {'white' if label == 'total' else spoken(label)} count, {value:.2f} × 10⁹/L,"
             yield Flag("range", label, f"{count} is {side} the range {span[0]:g}–{span[1]:g}{doubt}.")
 
-# %% ../../nbs/counting/32a_findings.ipynb #7624b19f
+# %% ../../nbs/counting/32a_findings.ipynb #936cb1a1
 def _notes(table: pd.DataFrame, specimen: str, partial: Collection[str], lacks_correction: bool) -> Iterator[Flag]:
     if (total := denominator(table)) < MINIMUM[specimen]:
         yield Flag("too_few", "", f"{total} of {MINIMUM[specimen]} cells: take more photos.")
@@ -135,7 +135,12 @@ def findings(
         range_high=[float(span[1]) for span in spans.values()],
         outside_range=[_side(compared.get(label, nan), span) for label, span in spans.items()],
     )
-    figures = {"specimen": specimen, "cells": total, "minimum": MINIMUM[specimen], "white_count": white_count}
+    figures: dict[str, Any] = {
+        "specimen": specimen,
+        "cells": total,
+        "minimum": MINIMUM[specimen],
+        "white_count": white_count,
+    }
     figures |= {"white_count_used": white} | ({} if blood else me_ratio(counts))
     flags = (
         [*_blood_flags(rows), *_range_flags({"total": white, **compared}, rows, ranges)]

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['SIDE', 'STEP', 'look_alikes', 'thumbprint', 'find_copies', 'Sighting', 'sightings', 'same_cell', 'find_repeats']
 
-# %% ../../nbs/counting/34a_repeats.ipynb #efd62d66
+# %% ../../nbs/counting/34a_repeats.ipynb #c044ed0f
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from ..masks import smoothed
+from ..masks import dilated, smoothed
 from ..scale import window
 
 # %% ../../nbs/counting/34a_repeats.ipynb #766ade5f
@@ -24,7 +24,7 @@ def look_alikes(vectors: np.ndarray, count: int) -> np.ndarray:
     cv2.setRNGSeed(0)
     return cv2.flann.Index(vectors, {"algorithm": 1, "trees": 4}).knnSearch(vectors, count, params={"checks": 512})[0]
 
-# %% ../../nbs/counting/34a_repeats.ipynb #147c6126
+# %% ../../nbs/counting/34a_repeats.ipynb #55d8a9c1
 def thumbprint(image: np.ndarray) -> np.ndarray:
     "The green band at 64 × 64."
     return cv2.resize(cv2.extractChannel(image, 1), (64, 64), interpolation=cv2.INTER_AREA)
@@ -34,7 +34,7 @@ def find_copies(prints: Sequence[np.ndarray]) -> dict[int, int]:
     "For each picture that is a copy of an earlier one, the position of the first."
     firsts: dict[bytes, int] = {}
     equals = [firsts.setdefault(one.tobytes(), index) for index, one in enumerate(prints)]
-    distinct, original = list(firsts.values()), {}
+    distinct, original = list(firsts.values()), dict[int, int]()
     coarse = np.array([prints[index].reshape(8, 8, 8, 8).mean(axis=(1, 3)).ravel() - 128 for index in distinct])
     for index, near in zip(distinct, look_alikes(coarse.reshape(-1, 64), 8), strict=True):
         earlier = [distinct[n] for n in near if distinct[n] < index]
@@ -106,9 +106,9 @@ def _best_turns(one: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.nda
     correlations = np.fft.irfft((both[1:] * both[0].conj()).sum(axis=1), 64) * 32
     return correlations.max(axis=1), _ANGLES[correlations.argmax(axis=1)]
 
-# %% ../../nbs/counting/34a_repeats.ipynb #da712707
-def _agreement(first: np.ndarray, second: np.ndarray, where: np.ndarray) -> float:
-    a, b = (values[where] - values[where].mean() for values in (first, second))
+# %% ../../nbs/counting/34a_repeats.ipynb #1d61148c
+def _agreement(pair: Sequence[np.ndarray], where: np.ndarray) -> float:
+    a, b = (values[where] - values[where].mean() for values in pair)
     return float(a @ b / max(np.sqrt((a @ a) * (b @ b)), 1e-6))
 
 
@@ -128,13 +128,15 @@ def same_cell(a: Sighting, b: Sighting, angle: float) -> bool:
     green, parts = (
         cv2.warpAffine(x, warp, (SIDE, SIDE), flags=f | cv2.WARP_INVERSE_MAP) for x, f in ((b.green, 1), (b.parts, 0))
     )
-    shared = np.minimum(parts, a.parts) > 0
-    laid = [_detail(Sighting(one, shared, 0), 3) for one in (a.green, green)]
-    around = cv2.erode(((parts == 1) & (a.parts == 1)).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
-    cell = shared & (max(2, 0.8 * a.radius) > _DISTANCE)
-    if not cell.any() or (around & (np.abs(smoothed(laid[0], 1)) > 1)).sum() * STEP**2 < 250:
+    shared = (
+        cv2.erode(np.minimum(parts, a.parts), np.ones((3, 3), np.uint8), borderValue=0) > 0
+    )  # less the rim, which blends with black
+    around = shared & ~dilated(np.maximum(parts, a.parts) == 2, 2)
+    cell = shared & (max(2, 0.9 * a.radius) > _DISTANCE)
+    outer, inner = ([_detail(Sighting(one, part, 0), 3) for one in (a.green, green)] for part in (around, cell))
+    if not cell.any() or (around & (np.abs(smoothed(outer[0], 1)) > 1)).sum() * STEP**2 < 250:
         return False
-    return _agreement(*laid, around) > 0.85 and _agreement(*laid, cell) > 0.8
+    return _agreement(outer, around) > 0.85 and _agreement(inner, cell) > 0.75
 
 # %% ../../nbs/counting/34a_repeats.ipynb #050651f0
 def find_repeats(seen: Sequence[Sighting], photos: Sequence[object]) -> dict[int, int]:

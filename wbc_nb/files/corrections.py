@@ -34,7 +34,7 @@ class Correction(NamedTuple):
     rejected: bool = False  # it is no cell
     crop: bool = False  # it was the one object of a crop
 
-# %% ../../nbs/files/16_corrections.ipynb #6363fba2
+# %% ../../nbs/files/16_corrections.ipynb #b184c6d5
 LOG, LOG_VERSION = "corrections.jsonl", 1
 
 
@@ -54,7 +54,7 @@ def read_log(out: Path) -> list[list[Correction]]:
         _whole_lines((out / LOG).read_bytes()).splitlines() if (out / LOG).exists() else (), 1
     ):
         try:
-            entry = json.loads(line) if line.strip() else {"format_version": LOG_VERSION}
+            entry: Any = json.loads(line) if line.strip() else {"format_version": LOG_VERSION}
             if entry["format_version"] != LOG_VERSION:
                 raise ValueError(f"its format version is not {LOG_VERSION}, so upgrade wbc_nb")
             if entry.get("undo"):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_PIXELS', 'TOO_LARGE', 'as_rgb', 'decode', 'stated_scale']
 
-# %% ../../nbs/files/10_decoding.ipynb #8e6d5c7e
+# %% ../../nbs/files/10_decoding.ipynb #48632b63
 import io
 import warnings
 from functools import lru_cache
@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 import cv2
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps
 
 # %% ../../nbs/files/10_decoding.ipynb #bff4fe6e
 def as_rgb(pixels: np.ndarray) -> np.ndarray:
@@ -66,7 +66,7 @@ def _with_tags(picture: Image.Image, profile: bytes | None, orientation: int) ->
     picture.info["icc_profile"], picture.getexif()[ExifTags.Base.Orientation] = profile, orientation
     return picture
 
-# %% ../../nbs/files/10_decoding.ipynb #25f17e4a
+# %% ../../nbs/files/10_decoding.ipynb #326242e4
 MAX_PIXELS = 250_000_000
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
@@ -78,7 +78,7 @@ def _check_size(width: int, height: int) -> None:
         raise ValueError(f"{width} × {height} pixels is {TOO_LARGE}")
 
 
-def _open(path: Path) -> Image.Image:
+def _open(path: Path) -> ImageFile.ImageFile:
     "A file of which only the header has been read."
     with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
         try:

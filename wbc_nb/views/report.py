@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TEMPLATES', 'MAX_CELLS', 'FIELD_BYTES', 'by_type', 'outline_paths', 'sample_page', 'publish', 'refresh', 'count']
 
-# %% ../../nbs/views/66_report.ipynb #0a2a90fd
+# %% ../../nbs/views/66_report.ipynb #673bf142
 import functools
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -16,16 +16,16 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from ..cell_types import LABELS, in_order
+from ..cell_types import in_order, parent
 from ..counting import batch
 from ..counting.differential import spoken
 from ..counting.tally import Count, update
-from ..files.album import Page, album, file_name, short_hash, shrunk
+from ..files.album import FIELD_SIDE, Page, album, file_name, short_hash, shrunk
 from ..files.results import write_file
 from .exports import Row, box_of, grouped, write_cell_images, write_geojson
 from .pictures import data_url
 
-# %% ../../nbs/views/66_report.ipynb #3802a940
+# %% ../../nbs/views/66_report.ipynb #1641e166
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("wbc_nb"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
@@ -37,11 +37,17 @@ TEMPLATES.filters |= {
 }
 
 
-def _small(content: bytes, longest: int, quality: int, halved: bool = False) -> str:
+def _decoded(content: bytes, halved: bool = False) -> np.ndarray:
     flags = cv2.IMREAD_REDUCED_COLOR_2 if halved else cv2.IMREAD_COLOR
-    return data_url(shrunk(cv2.imdecode(np.frombuffer(content, np.uint8), flags), longest)[..., ::-1], quality)
+    return cv2.cvtColor(cv2.imdecode(np.frombuffer(content, np.uint8), flags), cv2.COLOR_BGR2RGB)
 
-# %% ../../nbs/views/66_report.ipynb #1b2202d9
+
+def _thumbnail(page: Page, cell: Row) -> str:
+    picture = _decoded(page.cell(box_of(cell)))
+    margin = len(picture) // 12  # every cell lies within the rest
+    return data_url(shrunk(picture[margin : len(picture) - margin, margin : len(picture) - margin], 128), 70)
+
+# %% ../../nbs/views/66_report.ipynb #0a6d9dac
 MAX_CELLS = 1000
 
 
@@ -58,16 +64,11 @@ def _gallery(cells: pd.DataFrame, pages: Mapping[str, Page]) -> Iterator[dict[st
     groups = by_type(cells)
     most = max(n for n in range(MAX_CELLS + 1) if sum(min(n, len(rows)) for rows in groups.values()) <= MAX_CELLS)
     for label, rows in groups.items():
-        shown = [row | {"picture": _small(pages[row["image"]].cell(box_of(row)), 128, 70)} for row in rows[:most]]
+        shown = [row | {"picture": _thumbnail(pages[row["image"]], row)} for row in rows[:most]]
         title = spoken(label) + ", not counted" * (not rows[0]["counted"])
-        yield {
-            "title": title,
-            "anchor": label if label in LABELS else short_hash(label),
-            "total": len(rows),
-            "cells": shown,
-        }
+        yield {"title": title, "label": label, "parent": parent(label), "total": len(rows), "cells": shown}
 
-# %% ../../nbs/views/66_report.ipynb #8f5a4490
+# %% ../../nbs/views/66_report.ipynb #37a2ce34
 FIELD_BYTES = 4_500_000
 
 
@@ -83,7 +84,8 @@ def _fields(cells: pd.DataFrame, pages: list[Page]) -> Iterator[dict[str, Any]]:
     rows, room = grouped(cells, "image"), FIELD_BYTES
     side = int(np.clip(np.sqrt(5 * FIELD_BYTES / max(1, len(pages))), 200, 768))
     for page in sorted(pages, key=lambda page: not rows[page.image]):
-        picture = _small(page.path().read_bytes(), side, 60, halved=2 * side <= min(1024, max(page.width, page.height)))
+        halved = 2 * side <= min(FIELD_SIDE, max(page.width, page.height))
+        picture = data_url(shrunk(_decoded(page.path().read_bytes(), halved), side), 60)
         paths = outline_paths(page, rows[page.image])
         if (room := room - len(picture) - len(str(paths)) - 100 * len(paths) - 400) < 0:
             return
@@ -93,7 +95,7 @@ def _fields(cells: pd.DataFrame, pages: list[Page]) -> Iterator[dict[str, Any]]:
             "cells": [row | {"paths": two} for row, two in zip(rows[page.image], paths, strict=True)],
         }
 
-# %% ../../nbs/views/66_report.ipynb #54d4e2d1
+# %% ../../nbs/views/66_report.ipynb #751157a8
 def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False) -> str:
     "The page of a count of one sample."
     (about,), used = one.summary.to_dict("records"), one.images["status"] == "ok"
@@ -120,6 +122,9 @@ def _index(result: Count, links: Mapping[str, str]) -> str:
         samples=result.summary.to_dict("records"),
         flags=grouped(result.flags, "sample"),
         unmatched=result.unmatched.to_dict("records"),
+        caveats=result.flags["text"][result.flags["text"].str.startswith("Not assessed")].unique()
+        if len(result.flags)
+        else (),
         links=links,
         run=result.run,
     )
