@@ -13,5 +13,5 @@ setup(
     description=settings["description"],
     keywords=settings["keywords"].split(),
     install_requires=settings["requirements"].split(),
-    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("cluster", "train", "dev")},
+    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("app", "cluster", "train", "dev")},
 )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/99_package.ipynb #e8c63c6f
+# %% ../nbs/99_package.ipynb #7a65dd12
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +14,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "analyse": "counting.analyse",
     "count": "views.report",
+    "review": "views.gallery",
+    "refresh": "views.report",
+    "Review": "counting.review",
     "train": "counting.training",
     "evaluate": "study.evaluation",
     "draw_field": "study.drawn",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['File', 'Outcome', 'examine', 'count']
 
-# %% ../../nbs/counting/35a_batch.ipynb #36ff4ea6
+# %% ../../nbs/counting/35a_batch.ipynb #e45b9b0a
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ from .repeats import Sighting, find_copies, find_repeats, sightings, thumbprint
 from .samples import Paths, Photo, as_paths, find_photos
 from .tally import Count, Publisher, tally
 from .workers import spread
-from ..files.album import Page
+from ..files.album import Page, short_hash
 from ..files.corrections import read_corrections
 from ..files.images import digest, encode_labels, is_results, read_image
 from ..files.models import Model
@@ -181,7 +181,7 @@ def _check_apart(photos: list[Photo], out: Path) -> None:
                 f"{photo.path} is among the results in {out}, which this count would replace; choose another folder"
             )
 
-# %% ../../nbs/counting/35a_batch.ipynb #e963e81c
+# %% ../../nbs/counting/35a_batch.ipynb #a77cc746
 def count(
     paths: Paths,  # files and folders; each folder directly under one is a sample
     out: File = None,  # a folder for the results
@@ -226,6 +226,7 @@ def count(
         results = spread(work, list(zip(photos, scales, strict=True)), jobs, scheduler, progress)
         outcomes = dict(_sifted(photos, results, folder))
         cells, images = _tables(outcomes)
+        run["id"] = short_hash(cells.to_csv() + images.to_csv())  # tells an open review that the cells have changed
         result = tally(cells, images, run, read_corrections(target, save=True) if target else ())
         result = replace(result, features=_features(outcomes, cells, folder) if features else None)
         if folder:

@@ -86,7 +86,7 @@ def _lines(sample: str, one: Count) -> Iterator[str]:
     yield from (f"  {text}" for text in one.flags["text"])
     yield from (f"  {row.status}: {row.image} ({row.reason})" for row in one.images.itertuples() if row.status != "ok")
 
-# %% ../../nbs/counting/35_tally.ipynb #6d9fc909
+# %% ../../nbs/counting/35_tally.ipynb #19123de6
 def _one_sample(
     name: str, cells: pd.DataFrame, images: pd.DataFrame, run: dict[str, Any]
 ) -> tuple[pd.DataFrame, dict[str, Any], list[Flag]]:
@@ -105,16 +105,21 @@ def _one_sample(
 
 
 def tally(
-    cells: pd.DataFrame, images: pd.DataFrame, run: dict[str, Any], corrections: Iterable[Correction] = ()
+    cells: pd.DataFrame,
+    images: pd.DataFrame,
+    run: dict[str, Any],
+    corrections: Iterable[Correction] = (),
+    only: str | None = None,
 ) -> Count:
-    "The count of these cells, once they are corrected."
+    "The count of these cells, once they are corrected. `only` names the one sample whose differential is wanted."
     cells, gone = corrected(cells, images, corrections, run["crops"])
     never = [*NEVER_COUNTED, *run["rules"]["leave_out"]]
     cells["counted"] = ~cells["at_edge"] & (cells["repeat_of"] == "") & ~cells["label"].isin(never)
     images = images.assign(cells=images["image"].map(cells["image"].value_counts()).fillna(0).astype(int))
     rows = cells.groupby("sample").indices
+    wanted = images if only is None else images[images["sample"] == only]
     each = {
-        name: _one_sample(str(name), cells.iloc[rows.get(name, [])], own, run) for name, own in images.groupby("sample")
+        name: _one_sample(str(name), cells.iloc[rows.get(name, [])], own, run) for name, own in wanted.groupby("sample")
     }
     tables = pd.concat({name: found[0] for name, found in each.items()}, names=["sample", None])
     summary = pd.DataFrame([found[1] for found in each.values()], columns=["sample", *_FIGURES]).round(3)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['app', 'MethodOption', 'Specimen', 'Scale', 'ModelFile', 'ParamsFile', 'Crops', 'Jobs', 'Labelled', 'Results',
-           'Labels', 'main', 'count', 'report', 'demo', 'train', 'evaluate', 'retrain']
+           'Labels', 'main', 'count', 'review', 'report', 'demo', 'train', 'evaluate', 'retrain']
 
 # %% ../../nbs/views/69_cli.ipynb #2841aa55
 import contextlib
@@ -72,7 +72,7 @@ def _options(context: typer.Context, *skip: str) -> dict[str, Any]:
         options["labels"] = {pair[0].strip(): pair[-1].strip() for pair in pairs}
     return options | {"progress": True}
 
-# %% ../../nbs/views/69_cli.ipynb #1d929747
+# %% ../../nbs/views/69_cli.ipynb #8abd9f9f
 @app.command()
 def count(
     context: typer.Context,
@@ -102,6 +102,20 @@ def count(
         result = wbc_nb.count(**_options(context))
     print(f"{result}\n\nIntervals cover sampling only. Open {out / 'report.html'}; the tables lie beside it.")
     raise typer.Exit(3 if (result.images["status"] == "unreadable").any() else 0)
+
+
+@app.command()
+def review(
+    out: Results,
+    port: Annotated[int, Option(metavar="N", min=1, max=65535, help="The port to try first.")] = 8866,
+    browser: Annotated[bool, Option(help="Open the page in the default browser.")] = True,
+) -> None:
+    "Check and correct a count, in a page that only this machine can see."
+    from wbc_nb.views.server import serve
+
+    with _plain_errors():
+        serve(out, port, browser, lambda address: print(f"Review at {address}\nPress Ctrl+C here to stop.", flush=True))
+    print(f"The corrections are saved, and {out / 'report.html'} shows them.")
 
 
 @app.command()

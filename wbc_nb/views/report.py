@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['TEMPLATES', 'MAX_CELLS', 'FIELD_BYTES', 'by_type', 'outline_paths', 'sample_page', 'publish', 'refresh', 'count']
 
-# %% ../../nbs/views/66_report.ipynb #673bf142
+# %% ../../nbs/views/66_report.ipynb #1600859b
 import functools
-from collections.abc import Collection, Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from ..counting import batch
 from ..counting.differential import spoken
 from ..counting.tally import Count, update
 from ..files.album import FIELD_SIDE, Page, album, file_name, short_hash, shrunk
-from ..files.results import write_file
+from ..files.results import read_tables, write_file
+from ..files.tables import read_table
 from .exports import Row, box_of, grouped, write_cell_images, write_geojson
 from .pictures import data_url
 
@@ -129,10 +131,18 @@ def _index(result: Count, links: Mapping[str, str]) -> str:
         run=result.run,
     )
 
-# %% ../../nbs/views/66_report.ipynb #c0b84dad
-def publish(result: Count, folder: Path, source: Path, only: Collection[str] | None = None) -> None:
-    "Write the report and the exports into `folder`, with the pictures in `source`. `only` limits the samples' pages."
-    pages = album(source, result.images, result.run)
+# %% ../../nbs/views/66_report.ipynb #d958e835
+def _changed(result: Count, source: Path) -> set[str]:
+    "The samples whose corrections are not those that the tables in `source` show."
+    columns = ["sample", "image", "cell", "reviewer_label", "review"]
+    both = pd.concat([read_tables(source)[0][columns], result.cells[columns]])
+    lost = read_table(source / "unmatched.csv")["sample"] if (source / "unmatched.csv").exists() else ()
+    return {*both.drop_duplicates(keep=False)["sample"], *lost, *result.unmatched["sample"]}
+
+
+def publish(result: Count, folder: Path, source: Path, changed_only: bool = False) -> None:
+    "Write the report and the exports into `folder`, with the pictures in `source`."
+    pages, only = album(source, result.images, result.run), _changed(result, source) if changed_only else None
     links = {name: f"samples/{file_name(name)}-{short_hash(name)[:4]}.html" for name in result.summary["sample"]}
     if indexed := len(links) > 1:
         write_file(folder / "report.html", _index(result, links))
@@ -145,9 +155,9 @@ def publish(result: Count, folder: Path, source: Path, only: Collection[str] | N
         write_geojson(result.cells, pages, folder)
 
 
-def refresh(out: Path, only: Collection[str] | None = None) -> Count:
+def refresh(out: str | os.PathLike[str], changed_only: bool = False) -> Count:
     "Rewrite the tables, the report and the exports of a results folder, with its corrections."
-    return update(out, functools.partial(publish, only=only))
+    return update(Path(out), functools.partial(publish, changed_only=changed_only))
 
 
 @functools.wraps(batch.count)
