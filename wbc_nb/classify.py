@@ -35,14 +35,14 @@ def check_classifier(name: str) -> str:
         raise ValueError(f"there is no classifier {name!r}; choose from {', '.join(CLASSIFIERS)}")
     return kind
 
-# %% ../nbs/04_classify.ipynb #6f1d7688
+# %% ../nbs/04_classify.ipynb #c139e305
 def make_classifier(name: str, labels: Sequence[str] = ()) -> Any:
     "An unfitted, seeded scikit-learn classifier. The `labels` to come limit the SVM's number of folds."
     from sklearn import calibration, ensemble, naive_bayes, neural_network, pipeline, preprocessing, svm, tree
 
     kind = check_classifier(name)
     if kind == "forest":
-        return ensemble.RandomForestClassifier(100, max_leaf_nodes=256, class_weight="balanced", random_state=0)
+        return ensemble.RandomForestClassifier(100, max_leaf_nodes=256, random_state=0)
     if kind == "adaboost":
         return ensemble.AdaBoostClassifier(tree.DecisionTreeClassifier(max_depth=4), n_estimators=100, random_state=0)
     if kind == "bayes":

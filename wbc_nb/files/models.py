@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'WEIGHTS', 'session', 'Model', 'from_graph', 'from_estimator', 'read_model', 'bundled_model']
 
-# %% ../../nbs/files/13_models.ipynb #82ceb3e4
+# %% ../../nbs/files/13_models.ipynb #1a31193c
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -72,7 +73,7 @@ class Model:
         partial.write_bytes(self.content)
         partial.replace(path)
 
-# %% ../../nbs/files/13_models.ipynb #239aa11c
+# %% ../../nbs/files/13_models.ipynb #25ee6067
 def from_graph(
     graph: Any,  # an `onnx.ModelProto`
     *,
@@ -102,9 +103,10 @@ def from_estimator(estimator: Any, **metadata: Any) -> Model:
     from skl2onnx import to_onnx  # slow to import, and counting does not need it
 
     example = np.zeros((1, estimator.n_features_in_), np.float32)
-    graph = to_onnx(
-        estimator, example, name="wbc_nb", options={"zipmap": False}, target_opset={"": 17, "ai.onnx.ml": 3}
-    )
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about its own use of scikit-learn
+        graph = to_onnx(
+            estimator, example, name="wbc_nb", options={"zipmap": False}, target_opset={"": 17, "ai.onnx.ml": 3}
+        )
     return from_graph(graph, classes=estimator.classes_, **metadata)
 
 # %% ../../nbs/files/13_models.ipynb #f9767615

@@ -45,7 +45,7 @@ def at_most(images: list[LabelledImage], limit: int) -> list[LabelledImage]:
 def densities_of(image: np.ndarray) -> np.ndarray:
     return density(balance(image, white_point(image)))
 
-# %% ../../nbs/study/45_classical.ipynb #89a8a9b8
+# %% ../../nbs/study/45_classical.ipynb #41f6ecb8
 CLEANING_SETS = {"krd": 250, "bccd": 200, "pig": 40, "chula": 23, "zheng": 200, "segpc": 60}
 CLEANING_SETS |= {"pbc": 40, "raabin": 90, "lmu": 40, "mll": 25}
 CROWDED = ("segpc", "mll")  # they hold nucleated cells without a label
@@ -101,7 +101,9 @@ def cleaning_examples(data: Path, sets: Mapping[str, int] = CLEANING_SETS) -> It
 def fit_cleaning(examples: list[tuple[np.ndarray, str, str]]) -> Model:
     "The cleaning forest."
     vectors, labels, sets = zip(*examples, strict=True)
-    forest = make_classifier("forest").set_params(max_leaf_nodes=128).fit(np.array(vectors), labels)
+    forest = (
+        make_classifier("forest").set_params(max_leaf_nodes=128, class_weight="balanced").fit(np.array(vectors), labels)
+    )
     names = [f"{name}/train" for name in dict.fromkeys(sets)]
     return from_estimator(
         forest, method="cleaning", classifier="forest", feature_names=CANDIDATE_FEATURES, training_sets=names
