@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/99_package.ipynb #7a65dd12
+# %% ../nbs/99_package.ipynb #a8824dbe
 from importlib import import_module
 from typing import Any
 
@@ -17,6 +17,7 @@ _HOMES = {
     "review": "views.gallery",
     "refresh": "views.report",
     "Review": "counting.review",
+    "compare": "study.agreement",
     "train": "counting.training",
     "evaluate": "study.evaluation",
     "draw_field": "study.drawn",

@@ -37,7 +37,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     )
     guarded.rename(columns=_guard).to_csv(path, index=False, lineterminator="\r\n", errors="backslashreplace")
 
-# %% ../../nbs/files/11_tables.ipynb #17d16d96
+# %% ../../nbs/files/11_tables.ipynb #e738b72a
 MAX_TABLE_MB = 200
 Rows = Iterator[list[str]]
 
@@ -61,6 +61,8 @@ def read_text(path: Path) -> str:
     "A text file in UTF-8, UTF-16 or Windows' Western encoding."
     from charset_normalizer import from_bytes
 
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}")
     if path.stat().st_size > MAX_TABLE_MB * 10**6:
         raise ValueError(f"{path} is over the limit of {MAX_TABLE_MB} MB")
     text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()

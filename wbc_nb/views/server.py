@@ -17,15 +17,16 @@ from typing import Any
 
 from .report import refresh
 
-# %% ../../nbs/views/68_server.ipynb #5855e129
+# %% ../../nbs/views/68_server.ipynb #150be07a
 POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'; form-action 'self'"
 
 
 def _config(folder: Path) -> dict[str, Any]:
+    headers = {"Content-Security-Policy": POLICY, "Referrer-Policy": "no-referrer"}
     return {
         "Voila": {"ip": "127.0.0.1", "token": secrets.token_hex(24), "open_browser": False, "log_level": "ERROR"}
         | {"root_dir": str(folder), "connection_dir_root": str(folder)}
-        | {"tornado_settings": {"headers": {"Content-Security-Policy": POLICY, "Referrer-Policy": "no-referrer"}}},
+        | {"tornado_settings": {"headers": headers, "ws_ping_timeout": 30_000}},
         "VoilaConfiguration": {"template": "lab", "allow_template_override": "NO", "preheat_kernel": False}
         | {
             "extension_allowlist": [
