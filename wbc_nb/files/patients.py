@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['with_patients', 'read_manual']
 
-# %% ../../nbs/files/19_patients.ipynb #be3f3d95
+# %% ../../nbs/files/19_patients.ipynb #1bf8b74a
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
@@ -15,6 +16,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..cell_types import CHILDREN, LABELS, as_label
+from .annotations import LabelWarning
 from .labelled import LabelledImage
 from .sheets import aliases, match_names
 from .tables import as_numbers, read_table, wrong_value
@@ -62,7 +64,7 @@ def with_patients(
             raise ValueError(f"{sheet or repr(pattern)} gives {len(patients) or 'no'} patients for {image.path}")
     return [replace(image, patient=min(patients)) for image, patients in zip(images, found, strict=True)]
 
-# %% ../../nbs/files/19_patients.ipynb #3aa2a5ba
+# %% ../../nbs/files/19_patients.ipynb #3e93514b
 _TYPES = aliases(segmented_neutrophil="seg segs segmented", band_neutrophil="band bands", erythroblast="nrbc nrbcs")
 
 
@@ -88,6 +90,12 @@ def _entries(path: Path, labels: Collection[str]) -> tuple[pd.DataFrame, pd.Data
     }
     if not numbers:
         raise ValueError(f"{path} needs a column for each cell type, or the columns label and count")
+    if unused := [headers[name] for name in table if name not in (*numbers, "sample", "total")]:
+        warnings.warn(
+            f"{path}: these columns are no cell types, and were left out: {', '.join(unused)}",
+            LabelWarning,
+            stacklevel=2,
+        )
     marked = any("%" in headers[name] or table[name].str.contains("%").any() for name in numbers)
     entries = pd.concat(pd.DataFrame({"label": names[name], "value": values}) for name, values in numbers.items())
     return table, entries, "percent" if marked else "either"

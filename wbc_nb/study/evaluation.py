@@ -159,7 +159,7 @@ class Evaluation:
         parts += [f"{row.status}: {row.path} ({row.reason})" for row in self.images.itertuples() if row.status != "ok"]
         return "\n\n".join(parts)
 
-# %% ../../nbs/study/44_evaluation.ipynb #63583684
+# %% ../../nbs/study/44_evaluation.ipynb #b1850764
 def _summed(scored: Sequence[Scored], fine: bool = False) -> Evaluation:
     cells = pd.DataFrame([row for image in scored for row in image.cells], columns=COLUMNS)
     columns = ["path", "patient", "status", "reason", "um_per_px", "found", "counted", "false"]
@@ -177,7 +177,11 @@ def _cross_validated(
     progress: bool,
 ) -> list[Scored]:
     "Each image's score by a model fitted to the other folds."
-    examples, fold_of, scored = collect(images, settings, jobs, progress), dict(zip(images, folds, strict=True)), {}
+    examples, fold_of, scored = (
+        collect(images, settings, jobs, progress),
+        dict(zip(images, folds, strict=True)),
+        dict[LabelledImage, Scored](),
+    )
     for fold in np.unique(folds):
         taught = [index for index, source in enumerate(examples.sources) if fold_of[source] != fold]
         labels, held = (

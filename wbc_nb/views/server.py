@@ -50,7 +50,7 @@ def _write_notebook(path: Path, out: Path) -> Path:
     nbformat.write(nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel, "title": "Review"}), path)
     return path
 
-# %% ../../nbs/views/68_server.ipynb #2c70e001
+# %% ../../nbs/views/68_server.ipynb #7cfeacff
 def serve(out: Path, port: int = 8866, browser: bool = True, announce: Callable[[str], None] = print) -> None:
     "Serve the review of `out` until the process is interrupted. If `port` is taken, another is used."
     try:
@@ -60,7 +60,8 @@ def serve(out: Path, port: int = 8866, browser: bool = True, announce: Callable[
     except ImportError as error:
         raise ValueError("the review page needs the app extra: pip install '.[app]' in the project's folder") from error
     refresh(out, changed_only=True)
-    with tempfile.TemporaryDirectory(prefix="wbc-") as temporary:
+    short = "/tmp" if os.name == "posix" else None  # the kernel's sockets go here, and their paths must be short
+    with tempfile.TemporaryDirectory(prefix="wbc-", dir=short) as temporary:
         folder = Path(temporary)
         app = Voila(config=Config(_config(folder)), port=port, config_file_paths=[temporary])
         app.initialize([str(_write_notebook(folder / "review.ipynb", out))])
