@@ -62,15 +62,16 @@ def merge_boxes(mask: np.ndarray) -> np.ndarray:
             group[group == group[other]] = group[number]
     return group[parts]
 
-# %% ../nbs/01_sam.ipynb #7977d239
+# %% ../nbs/01_sam.ipynb #b9331d73
 def group_lobes(mask: np.ndarray, gap: float, lobe: float, depth: float, inward: np.ndarray | float = 0) -> np.ndarray:
     "A label image of nuclei. Pieces up to `gap` pixels apart are one, unless each is thicker than a `lobe`."
-    groups, hills = label(dilated(mask, gap / 2)), nuclear_cores(mask, lobe) + inward
+    groups, cores = label(dilated(mask, gap / 2)), nuclear_cores(mask, lobe)
+    hills, thickness = cores + inward, nuclear_cores(mask, 0)
     nuclei, count = np.zeros(mask.shape, np.int32), 0
     for number, window in regions(groups):
         group = groups[window] == number
-        markers = find_markers(hills[window] * group, depth)
-        parts = (flood(hills[window], markers, group) if markers.max() > 1 else group) * mask[window]
+        markers = label(touching(find_markers(hills[window] * group, depth) > 0, cores[window] > 0))
+        parts = (flood(thickness[window], markers, group) if markers.max() > 1 else group) * mask[window]
         nuclei[window][parts > 0] = count + parts[parts > 0]
         count += max(1, markers.max())
     return nuclei

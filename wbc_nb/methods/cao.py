@@ -6,7 +6,7 @@
 __all__ = ['DEPARTURES', 'PAPER', 'METHOD', 'CaoParams', 'enhanced_image', 'nuclear_mask', 'Located', 'locate', 'CellSteps',
            'cell_steps', 'candidates', 'segment']
 
-# %% ../../nbs/methods/23_cao.ipynb #201f71cc
+# %% ../../nbs/methods/23_cao.ipynb #8d918cab
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from wbc_nb.cytoplasm import (
     uniform_regions,
 )
 from ..geometry import regions, rescale
-from ..masks import distance, filled, opened, smoothed, touching
+from ..masks import distance, filled, larger_than, opened, smoothed, touching
 from .cleaning import finish
 from .method import Outlines, Params, feature_method, parameter
 from ..poles import Split, split_stuck
@@ -41,7 +41,7 @@ from ..stain import Stain, pale_cytoplasm, read_stain, red_cells, stained
 from ..tracing import trace_cells
 from ..watershed import flood, rejoin, tidy_nucleus
 
-# %% ../../nbs/methods/23_cao.ipynb #5e36ec03
+# %% ../../nbs/methods/23_cao.ipynb #d8a05ddd
 @dataclass(frozen=True)
 class CaoParams(Params):
     "The settings of Cao's segmentation."
@@ -57,11 +57,11 @@ class CaoParams(Params):
     anchor_level: float = parameter(0.5, "share of a nucleus's stain that makes an anchor", 0.2, 0.9)
     lobes: bool = parameter(True, "group lobes by their gap and thickness, and not by their boxes")
     lobe_gap: float = parameter(2.5, "widest gap between the lobes of one nucleus", 0, 6, "µm")
-    lobe_radius: float = parameter(2.5, "largest half-width of a lobe", 1, 5, "µm")
+    lobe_radius: float = parameter(2.0, "largest half-width of a lobe", 1, 5, "µm")
     low_circularity: float = parameter(0.46, "below it a nucleus is lobed", 0, 1, symbol="T₁")
     high_circularity: float = parameter(0.85, "above it a nucleus is round", 0, 1, symbol="T₂")
-    margin: float = parameter(4.0, "added to the radius of each region", 0, 10, "µm")
-    gamma: float = parameter(0.5, "weight in the nucleus thresholds", 0, 1, symbol="γ")
+    margin: float = parameter(7.0, "added to the radius of each region", 0, 10, "µm")
+    gamma: float = parameter(0.44, "weight in the nucleus thresholds", 0, 1, symbol="γ")
     known_levels: bool = parameter(True, "read the last two levels in and beside the rough nucleus")
     flat: float = parameter(0.5, "highest variance of a uniform patch", 0, 20, "levels²")
     flat_area: float = parameter(10.0, "least area of a uniform patch", 0, 50, "µm²")
@@ -80,7 +80,7 @@ class CaoParams(Params):
 
 DEPARTURES = {
     "even_light": False, "steady_hsg": False,
-    "anchored": False, "lobes": False, "margin": 0.0, "known_levels": False,
+    "anchored": False, "lobes": False, "margin": 0.0, "known_levels": False, "gamma": 0.5,
     "own_colours": False, "pedestal": 0.0, "territories": False, "notches": False, "trace": False, "cleaning": 0.0,
 }  # fmt: skip
 PAPER = CaoParams(**DEPARTURES)  # type: ignore[arg-type]
@@ -100,7 +100,7 @@ def nuclear_mask(enhanced: np.ndarray, stain: Stain, params: CaoParams) -> np.nd
     mask = tidy_nucleus(rough_nuclei(enhanced, sample), params.resolution)
     return (touching(mask, stain.anchors) & (stain.reach < 1)) | stain.anchors if params.anchored else mask
 
-# %% ../../nbs/methods/23_cao.ipynb #932f1580
+# %% ../../nbs/methods/23_cao.ipynb #9a458711
 class Located(NamedTuple):
     "What is known of a field before any one cell is outlined."
 
@@ -122,10 +122,11 @@ def locate(image: np.ndarray, um_per_px: float, params: CaoParams, crops: bool =
     stain, enhanced = read_stain(balanced, size, params.anchor_level, crops), enhanced_image(balanced, params)
     mask, purple = nuclear_mask(enhanced, stain, params), opened(enhance(stain.stretched, 0) > 2, 0.5 / size)
     red = red_cells(stain, purple)
-    possible = ((purple & stained(stain)) | pale_cytoplasm(stain, red)) & (stain.reach < 7) | mask
+    possible = ((purple & stained(stain)) | pale_cytoplasm(stain, red)) & (stain.reach < 9) | mask
     inward = distance(filled(possible))
     if params.lobes:
-        nuclei = group_lobes(mask, params.lobe_gap / size, params.lobe_radius / size, 1 / size, inward)
+        alone = inward * ~larger_than(inward > 0, 400 / size**2)  # in a cluster, the outline says nothing of one cell
+        nuclei = group_lobes(mask, params.lobe_gap / size, params.lobe_radius / size, 1 / size, alone)
     else:
         nuclei = merge_boxes(mask)
     territories = flood(inward - distance(~mask) - (inward == 0) * 3 / size, nuclei, (stain.reach < 10) | mask)

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from ..cell_types import in_order
 
-# %% ../../nbs/views/61_plots.ipynb #0ceec7d9
+# %% ../../nbs/views/61_plots.ipynb #be808ae1
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
 
 
@@ -31,11 +31,11 @@ def _panels(count: int, columns: int, width: float, height: float, title: str) -
     return figure, axes.flat[:count]
 
 
-def show(images: Mapping[str, np.ndarray], title: str = "", columns: int = 6) -> None:
-    "Show images, maps and masks side by side, each under its name."
-    height, width = next(iter(images.values())).shape[:2]
-    inches = min(3.2, 10 / min(columns, len(images)))
-    _, axes = _panels(len(images), columns, inches, inches * height / width + 0.3, title)
+def show(images: Mapping[str, np.ndarray], title: str = "", columns: int = 6, width: float = 3.2) -> None:
+    "Show images, maps and masks side by side, each under its name and at most `width` inches wide."
+    rows, across = next(iter(images.values())).shape[:2]
+    inches = min(width, 10 / min(columns, len(images)))
+    _, axes = _panels(len(images), columns, inches, inches * rows / across + 0.3, title)
     for panel, (name, image) in zip(axes, images.items(), strict=True):
         panel.imshow(image, cmap="gray")
         panel.set_title(name, fontsize=9)
