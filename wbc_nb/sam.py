@@ -6,14 +6,14 @@
 __all__ = ['Levels', 'lowest_tone', 'sam', 'rough_nuclei', 'merge_boxes', 'group_lobes', 'cell_radius', 'region_of_interest',
            'nucleus_threshold', 'without_impurities']
 
-# %% ../nbs/01_sam.ipynb #8f149c82
+# %% ../nbs/01_sam.ipynb #0dd03e53
 from typing import NamedTuple
 
 import numpy as np
 
 from .features import roundness
 from .geometry import boxes, regions
-from .masks import dilated, label, touching
+from .masks import dilated, distance, label, touching
 from .watershed import find_markers, flood, nuclear_cores, otsu, tidy_nucleus
 
 # %% ../nbs/01_sam.ipynb #218971c7
@@ -62,16 +62,15 @@ def merge_boxes(mask: np.ndarray) -> np.ndarray:
             group[group == group[other]] = group[number]
     return group[parts]
 
-# %% ../nbs/01_sam.ipynb #b9331d73
+# %% ../nbs/01_sam.ipynb #ad69229d
 def group_lobes(mask: np.ndarray, gap: float, lobe: float, depth: float, inward: np.ndarray | float = 0) -> np.ndarray:
     "A label image of nuclei. Pieces up to `gap` pixels apart are one, unless each is thicker than a `lobe`."
-    groups, cores = label(dilated(mask, gap / 2)), nuclear_cores(mask, lobe)
-    hills, thickness = cores + inward, nuclear_cores(mask, 0)
-    nuclei, count = np.zeros(mask.shape, np.int32), 0
+    groups, hills = label(dilated(mask, gap / 2) | (inward > 0)), nuclear_cores(mask, lobe) + inward
+    height, nuclei, count = hills + distance(mask), np.zeros(mask.shape, np.int32), 0
     for number, window in regions(groups):
         group = groups[window] == number
-        markers = label(touching(find_markers(hills[window] * group, depth) > 0, cores[window] > 0))
-        parts = (flood(thickness[window], markers, group) if markers.max() > 1 else group) * mask[window]
+        markers = find_markers(hills[window] * group, depth) if mask[window].any() else np.zeros_like(group)
+        parts = (flood(height[window], markers, group) if markers.max() > 1 else group) * mask[window]
         nuclei[window][parts > 0] = count + parts[parts > 0]
         count += max(1, markers.max())
     return nuclei

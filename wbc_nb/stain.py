@@ -75,17 +75,18 @@ def read_stain(balanced: np.ndarray, um_per_px: float, level: float = 0.5, crops
     red_axis = np.abs(np.linalg.eigh(matrix)[1][:, 0])  # the direction that is stretched least
     return Stain(densities, anchors, strength, reach, far, cv2.transform(densities, -matrix), red_axis, um_per_px)
 
-# %% ../nbs/06_stain.ipynb #269faf42
+# %% ../nbs/06_stain.ipynb #e4deb54b
 def stained(stain: Stain) -> np.ndarray:
     "Whatever is darker than glass."
-    glass = np.percentile(stain.far[:, 1], 20).clip(0, 0.1)
-    return stain.densities[..., 1] > glass + min(0.12 * stain.strength, 0.14)
+    bright, dull = np.percentile(stain.far[:, 1], [3, 25])
+    margin = np.clip(2.5 * (dull - bright), 0.085, 0.14)  # wider where the glass itself is uneven
+    return stain.densities[..., 1] > dull.clip(0, 0.1) + min(0.12 * stain.strength, margin)
 
 
 def red_cells(stain: Stain, purple: np.ndarray) -> np.ndarray:
     "The pixels that have the colour of this image's red cells, and are not in the mask `purple`."
     depth, usual = cv2.transform(stain.densities, stain.red_axis[None]), np.percentile(stain.far @ stain.red_axis, 97)
-    if usual < 0.15 * stain.strength:  # there are none in view
+    if usual < 0.22 * stain.strength:  # there are none in view
         return np.zeros_like(purple)
     aside = cv2.transform(stain.stretched, np.eye(3) - np.outer(stain.red_axis, stain.red_axis))
     alike = (depth > 0.42 * usual) & (depth < 1.6 * usual) & (cv2.transform(aside * aside, np.ones((1, 3))) < 2.5**2)
