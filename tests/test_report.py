@@ -15,7 +15,7 @@ from PIL import Image
 
 import wbc_nb
 from wbc_nb.counting.tally import tally
-from wbc_nb.files.album import album
+from wbc_nb.files.album import album, jpeg
 from wbc_nb.files.corrections import about_cells, append
 from wbc_nb.files.results import write_file
 from wbc_nb.views.report import refresh, sample_page
@@ -114,8 +114,8 @@ def test_500_cells_in_500_grainy_photos_stay_under_10_mb(out, tmp_path):
     x0, y0, x1, y1 = cell[["x0", "y0", "x1", "y1"]].iloc[0]
     labels[y0:y1, x0:x1] = 1
     grain = np.random.default_rng(0).integers(0, 256, (192, 256, 3), np.uint8).repeat(4, 0).repeat(4, 1)
-    pages = album(tmp_path, images)
-    for path, content in pages["0.jpg"].files(grain, labels, labels):
+    first = album(tmp_path, images)["0.jpg"]
+    for path, content in [(first.path(), jpeg(grain)), *first.files(grain, [(x0, y0, x1, y1)], labels, labels)]:
         write_file(path, content)
-    html = sample_page(tally(cell, images, result.run), dict.fromkeys(names, pages["0.jpg"]))
+    html = sample_page(tally(cell, images, result.run), dict.fromkeys(names, first))
     assert html.count("<figcaption><b>") == 500 and 5e6 < len(html.encode()) < 10e6

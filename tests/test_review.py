@@ -110,10 +110,12 @@ def test_count_correct_kill_come_back_train_recount(wbc, lab, page):
         tiles.first.click()
         page.keyboard.press("z")  # the added cell, from before the kill
         expect(tiles).to_have_count(32)
+        kernels = server.children()
         page.goto("about:blank")
+        assert kernels and not psutil.wait_procs(kernels, 60)[1]  # a closed page takes its kernel with it
+        assert "reviewed 20 of the 32" in (out / "report.html").read_text(encoding="utf-8")
         server.terminate()
         assert server.wait(90) == 0
-    assert "reviewed 20 of the 32" in (out / "report.html").read_text(encoding="utf-8")
 
     before, after = map(float, re.findall(r"([\d.]+)%", wbc("train", out).stdout))
     assert before == 20 and after >= 90

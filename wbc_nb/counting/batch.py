@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['File', 'Outcome', 'examine', 'count']
 
-# %% ../../nbs/counting/35a_batch.ipynb #e45b9b0a
+# %% ../../nbs/counting/35a_batch.ipynb #36c8aa0d
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ from .repeats import Sighting, find_copies, find_repeats, sightings, thumbprint
 from .samples import Paths, Photo, as_paths, find_photos
 from .tally import Count, Publisher, tally
 from .workers import spread
-from ..files.album import Page, short_hash
+from ..files.album import FIELD_SIDE, Page, jpeg, short_hash, shrunk
 from ..files.corrections import read_corrections
 from ..files.images import digest, encode_labels, is_results, read_image
 from ..files.models import Model
@@ -35,7 +35,7 @@ from ..files.sheets import read_ranges, read_sheet
 from ..files.tables import write_table
 from ..methods.catalogue import ParamsSource, feature_set, params_record
 
-# %% ../../nbs/counting/35a_batch.ipynb #188a6f27
+# %% ../../nbs/counting/35a_batch.ipynb #01bbe720
 File = str | os.PathLike[str] | None
 
 
@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
     thumbprint: np.ndarray | None = None
     sightings: tuple[tuple[int, Sighting], ...] = ()  # of its whole cells, each with its position in `cells`
 
-
+# %% ../../nbs/counting/35a_batch.ipynb #1f490820
 def examine(
     job: tuple[Photo, float | None], settings: Settings, masks: bool, features: bool, pictures: bool
 ) -> Outcome:
@@ -75,18 +75,22 @@ def examine(
     columns = {name: field.cells[name].to_list() for name in field.cells}
     cells = tuple(dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     whole = [] if settings.crops else [index for index, cell in enumerate(cells) if not cell["at_edge"]]
-    seen = sightings(
-        image, field.cell_labels, np.array([[cells[i][side] for side in BOX] for i in whole]), field.um_per_px
-    )
+    corners, small = field.cells[BOX].to_numpy(), shrunk(image, FIELD_SIDE)
+    seen = sightings(image, field.cell_labels, corners[whole], field.um_per_px)
+    if pictures:
+        files += [
+            (page.path(), jpeg(small)),
+            *page.files(image, corners.tolist(), field.cell_labels, field.nucleus_labels),
+        ]
     return outcome._replace(
         cells=cells,
         features=field.features().to_numpy() if features else None,
-        files=(*files, *(page.files(image, field.cell_labels, field.nucleus_labels) if pictures else ())),
-        thumbprint=thumbprint(image),
+        files=tuple(files),
+        thumbprint=thumbprint(small),
         sightings=tuple(zip(whole, seen, strict=True)),
     )
 
-# %% ../../nbs/counting/35a_batch.ipynb #c75b564a
+# %% ../../nbs/counting/35a_batch.ipynb #5caa39ac
 def _written(outcome: Outcome, folder: Path | None) -> Outcome:
     "`outcome` with only the names of its files, which are now in `folder`."
     for path, content in outcome.files:
@@ -105,7 +109,7 @@ def _without_copies(found: dict[Photo, Outcome], folder: Path | None) -> dict[Ph
                 (folder / path).unlink(missing_ok=True)
     return found | copies
 
-
+# %% ../../nbs/counting/35a_batch.ipynb #feb9c006
 def _sifted(photos: list[Photo], results: Iterable[Outcome], folder: Path | None) -> Iterator[tuple[Photo, Outcome]]:
     "The outcomes, a sample at a time, with its copies and second sightings marked."
     for _, pairs in groupby(zip(photos, results, strict=True), lambda pair: pair[0].sample):
@@ -119,7 +123,7 @@ def _sifted(photos: list[Photo], results: Iterable[Outcome], folder: Path | None
             (photo, outcome._replace(files=(), thumbprint=None, sightings=())) for photo, outcome in found.items()
         )
 
-# %% ../../nbs/counting/35a_batch.ipynb #7dc1dae5
+# %% ../../nbs/counting/35a_batch.ipynb #67b23c83
 def _tables(outcomes: dict[Photo, Outcome]) -> tuple[pd.DataFrame, pd.DataFrame]:
     blank = {"repeat_of": "", "reviewer_label": "", "review": ""}
     cells = [
@@ -152,7 +156,7 @@ def _features(outcomes: dict[Photo, Outcome], cells: pd.DataFrame, folder: Path 
     values = np.concatenate([np.empty((0, len(about)), np.float32), *measured])
     return cells[["sample", "image", "cell"]].join(pd.DataFrame(values, columns=list(about)))
 
-
+# %% ../../nbs/counting/35a_batch.ipynb #049ce654
 def _run_record(photos: list[Photo], settings: Settings, rules: Rules, sheet: File, ranges: File) -> dict[str, Any]:
     model = settings.choice.model
     about = {key: model.about(key) for key in ("classes", "classifier", "training_sets")}

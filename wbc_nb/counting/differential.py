@@ -53,7 +53,7 @@ class Rules:
             hidden.add("smudge")
         return [label for label in in_order([*LABELS, *classes]) if label not in hidden]
 
-# %% ../../nbs/counting/32_differential.ipynb #7d105918
+# %% ../../nbs/counting/32_differential.ipynb #41a44402
 def differential(
     labels: Iterable[str],  # of the counted cells of one sample
     classes: Collection[str],  # the labels that the model can give
@@ -78,7 +78,7 @@ def differential(
     table = pd.DataFrame(rows, columns=["label", "count", "percent", "low", "high", "basis", "parent"])
     return table.astype({"count": "Int64", "percent": float, "low": float, "high": float}).round(2)
 
-
+# %% ../../nbs/counting/32_differential.ipynb #9ce4aed2
 def denominator(table: pd.DataFrame) -> int:
     "The number of cells behind the percentages of one sample's table."
     return int(table["count"][(table["basis"] == "percent") & (table["parent"] == "")].sum())

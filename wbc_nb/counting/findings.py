@@ -48,7 +48,7 @@ def corrected_count(white_count: float, erythroblasts_per_100: float) -> float:
     "The analyser's count without its erythroblasts."
     return white_count * 100 / (100 + erythroblasts_per_100)
 
-# %% ../../nbs/counting/32a_findings.ipynb #ef338aa8
+# %% ../../nbs/counting/32a_findings.ipynb #2102c8eb
 class Flag(NamedTuple):
     "A sentence on a sample."
 
@@ -81,7 +81,7 @@ def _marrow_flags(rows: Mapping[str, Any], total: int) -> Iterator[Flag]:
                 "interval", label, f"The interval of {spoken(label)}s, {span}, reaches {reached[0]}%{few}.{more}"
             )
 
-
+# %% ../../nbs/counting/32a_findings.ipynb #7ac2f419
 def _side(value: float, span: tuple[float, float]) -> str:
     return "below" if value < span[0] else "above" if value > span[1] else ""
 
@@ -94,7 +94,7 @@ def _range_flags(values: Mapping[str, float], rows: Mapping[str, Any], ranges: R
             count = f"The {'white' if label == 'total' else spoken(label)} count, {value:.2f} × 10⁹/L,"
             yield Flag("range", label, f"{count} is {side} the range {span[0]:g}–{span[1]:g}{doubt}.")
 
-# %% ../../nbs/counting/32a_findings.ipynb #936cb1a1
+# %% ../../nbs/counting/32a_findings.ipynb #30fc410e
 def _notes(table: pd.DataFrame, specimen: str, partial: Collection[str], lacks_correction: bool) -> Iterator[Flag]:
     if (total := denominator(table)) < MINIMUM[specimen]:
         yield Flag("too_few", "", f"{total} of {MINIMUM[specimen]} cells: take more photos.")
@@ -109,7 +109,7 @@ def _notes(table: pd.DataFrame, specimen: str, partial: Collection[str], lacks_c
             "note", "", "No absolute counts: the white count is uncorrected, and correcting it needs erythroblasts."
         )
 
-
+# %% ../../nbs/counting/32a_findings.ipynb #f341c72c
 def findings(
     table: pd.DataFrame,  # one sample's differential
     classes: Collection[str],  # the labels that the model can give

@@ -42,7 +42,7 @@ def find_copies(prints: Sequence[np.ndarray]) -> dict[int, int]:
         original[index] = min((original[other] for other in same), default=index)
     return {index: original[equal] for index, equal in enumerate(equals) if original[equal] != index}
 
-# %% ../../nbs/counting/34a_repeats.ipynb #5965a6f0
+# %% ../../nbs/counting/34a_repeats.ipynb #df5f18d4
 SIDE, STEP = 80, 0.6  # pixels, and µm a pixel
 _MIDDLE = (SIDE - 1) / 2
 _DISTANCE = np.hypot(*(np.indices((SIDE, SIDE)) - _MIDDLE))
@@ -71,7 +71,7 @@ def sightings(image: np.ndarray, cell_labels: np.ndarray, corners: np.ndarray, u
         patch = window(cv2.blur(green, (max(1, int(step / 2)) | 1,) * 2), centre - corner, step, SIDE)
         yield Sighting(patch, parts, (x1 - x0 + y1 - y0) / 4 / step)
 
-
+# %% ../../nbs/counting/34a_repeats.ipynb #eec55996
 def _detail(sighting: Sighting, sigma: float) -> np.ndarray:
     "The patch without what is coarser than `sigma` pixels, such as the lamp; 0 beyond the photo."
     seen, green = (sighting.parts > 0).astype(np.float32), sighting.green.astype(np.float32)
@@ -138,7 +138,7 @@ def same_cell(a: Sighting, b: Sighting, angle: float) -> bool:
         return False
     return _agreement(outer, around) > 0.85 and _agreement(inner, cell) > 0.75
 
-# %% ../../nbs/counting/34a_repeats.ipynb #050651f0
+# %% ../../nbs/counting/34a_repeats.ipynb #5a062d56
 def find_repeats(seen: Sequence[Sighting], photos: Sequence[object]) -> dict[int, int]:
     "For each sighting of a cell that an earlier one of the `photos` shows too, the position of its first sighting."
     if len(set(photos)) < 2:
@@ -148,7 +148,7 @@ def find_repeats(seen: Sequence[Sighting], photos: Sequence[object]) -> dict[int
     for index, near in enumerate(look_alikes(_descriptions(spectra), 64)):
         others = np.array([other for other in near if photos[other] != photos[index]], int)
         scores, angles = _best_turns(spectra[index], spectra[others])
-        for best in np.argsort(-scores)[:4]:
+        for best in np.argsort(-scores)[:2]:
             if scores[best] > 0.45:
                 other = int(others[best])
                 pairs.setdefault(

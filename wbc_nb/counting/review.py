@@ -32,9 +32,12 @@ def _checked(label: str) -> str:
         raise ValueError(f"a label needs 1 to 80 printable characters, not {label[:90]!r}")
     return as_label(label.strip())
 
-# %% ../../nbs/counting/35b_review.ipynb #81505b76
+# %% ../../nbs/counting/35b_review.ipynb #888219c3
 class Recounted(ValueError):
     "The folder was counted again since it was opened, so its cells have other numbers."
+
+    def __str__(self) -> str:
+        return "the folder has been counted again, so nothing was changed; look at the new cells first"
 
 
 class Review:
@@ -57,7 +60,7 @@ class Review:
     def _save(self, corrections: list[Correction] | None) -> None:
         if read_run(self.out)["id"] != self.count.run["id"]:
             self.load()
-            raise Recounted("the folder has been counted again, so nothing was changed; look at the new cells first")
+            raise Recounted
         if corrections != []:
             append(self.out, corrections)
         self.retally()

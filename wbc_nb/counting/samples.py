@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..files.images import find_images, is_results
 
-# %% ../../nbs/counting/33_samples.ipynb #2dda567f
+# %% ../../nbs/counting/33_samples.ipynb #4ab2c453
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
@@ -31,7 +31,7 @@ def as_paths(paths: Paths) -> list[Path]:
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     return list(dict.fromkeys(Path(os.path.abspath(path)) for path in given))
 
-
+# %% ../../nbs/counting/33_samples.ipynb #e7b855de
 def _found(paths: list[Path]) -> Iterator[tuple[Path, str, Path]]:
     "The folder of its sample, the name and the path of each image."
     for root in paths:
@@ -47,7 +47,7 @@ def _found(paths: list[Path]) -> Iterator[tuple[Path, str, Path]]:
             below = path.relative_to(root)
             yield root / below.parts[0] if len(below.parts) > 1 else root, lead + below.as_posix(), path
 
-# %% ../../nbs/counting/33_samples.ipynb #4f72d48d
+# %% ../../nbs/counting/33_samples.ipynb #bbde63b0
 def _sample_names(folders: set[Path]) -> dict[Path, str]:
     depth = dict.fromkeys(folders, 1)
     while True:
@@ -62,7 +62,7 @@ def _text(name: str) -> str:
     "`name` with any bytes that are no text spelt out, so that it can be saved and read back."
     return name.encode(errors="backslashreplace").decode()
 
-
+# %% ../../nbs/counting/33_samples.ipynb #e090eb2d
 def find_photos(paths: Paths, sample: str | None = None) -> list[Photo]:
     "The images under `paths`, sorted by sample and name. `sample` pools them all."
     roots = as_paths(paths)

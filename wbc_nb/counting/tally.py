@@ -22,7 +22,7 @@ from ..files.corrections import Correction, corrected, read_corrections
 from ..files.results import BOX, read_run, read_tables, results_folder
 from ..files.tables import write_table
 
-# %% ../../nbs/counting/35_tally.ipynb #964bdced
+# %% ../../nbs/counting/35_tally.ipynb #7f3781bf
 _FIGURES = ["specimen", "cells", "minimum", "needs_review", "reviewed", "at_edge", "repeats", "images", "images_used"]
 _FIGURES += ["white_count", "white_count_used", "me_ratio", "me_low", "me_high", "me_without_monocytes"]
 _PER_SAMPLE = ("cells", "images", "differential", "summary", "flags", "unmatched")
@@ -65,7 +65,7 @@ class Count:
             )
         return "\n\n".join([*parts, *self.run.get("remarks", ())])
 
-
+# %% ../../nbs/counting/35_tally.ipynb #6cf71491
 def _lines(sample: str, one: Count) -> Iterator[str]:
     (about,) = one.summary.itertuples()
     used = f"{about.images_used} of {about.images} images"
@@ -86,7 +86,7 @@ def _lines(sample: str, one: Count) -> Iterator[str]:
     yield from (f"  {text}" for text in one.flags["text"])
     yield from (f"  {row.status}: {row.image} ({row.reason})" for row in one.images.itertuples() if row.status != "ok")
 
-# %% ../../nbs/counting/35_tally.ipynb #19123de6
+# %% ../../nbs/counting/35_tally.ipynb #a059dcd1
 def _one_sample(
     name: str, cells: pd.DataFrame, images: pd.DataFrame, run: dict[str, Any]
 ) -> tuple[pd.DataFrame, dict[str, Any], list[Flag]]:
@@ -103,7 +103,7 @@ def _one_sample(
         flags,
     )
 
-
+# %% ../../nbs/counting/35_tally.ipynb #95630b02
 def tally(
     cells: pd.DataFrame,
     images: pd.DataFrame,

@@ -28,7 +28,7 @@ from ..files.models import Model, read_model
 from ..geometry import boxes, keep, match_boxes
 from ..methods.catalogue import ParamsSource
 
-# %% ../../nbs/counting/36_training.ipynb #2566c684
+# %% ../../nbs/counting/36_training.ipynb #2ddf0a98
 def pair_up(labelled: LabelledImage, corners: np.ndarray) -> dict[int, int]:
     "For each labelled cell that was found, by its position: the position of its box among `corners`."
     if labelled.crop:
@@ -51,7 +51,7 @@ def settings_for(labelled: LabelledImage, settings: Settings) -> Settings:
     known = settings._replace(crops=labelled.crop or settings.crops, um_per_px=settings.um_per_px or labelled.um_per_px)
     return known.for_file(labelled.path)
 
-
+# %% ../../nbs/counting/36_training.ipynb #389ec4b3
 def examples_in(labelled: LabelledImage, settings: Settings) -> Examples:
     "The labelled cells of one image."
     try:
@@ -74,7 +74,7 @@ def examples_in(labelled: LabelledImage, settings: Settings) -> Examples:
         (labelled,) * len(found),
     )
 
-
+# %% ../../nbs/counting/36_training.ipynb #437cb7a6
 def collect(
     images: Iterable[LabelledImage], settings: Settings, jobs: int | None = None, progress: bool = False
 ) -> Examples:
@@ -89,7 +89,7 @@ def collect(
         tuple(source for found in each for source in found.sources),
     )
 
-# %% ../../nbs/counting/36_training.ipynb #7dd752c7
+# %% ../../nbs/counting/36_training.ipynb #4d1ce5a9
 def coarse(label: str) -> str:
     "The class in which accuracy is measured."
     return "artefact" if label == "smudge" else parent(label)
@@ -112,7 +112,7 @@ class Validation(NamedTuple):
     baseline: str  # that model's name
     split_by: str  # patient, image or cell
 
-
+# %% ../../nbs/counting/36_training.ipynb #10a2bc1f
 def fit(
     settings: Settings, inputs: np.ndarray, labels: Sequence[str], classifier: str | None, sets: Sequence[str] = ()
 ) -> Model:
@@ -144,7 +144,7 @@ def validate(examples: Examples, settings: Settings, classifier: str | None) -> 
     ]
     return Validation(float(right[0]), float(right[1]), settings.choice.model.name, split_by)
 
-# %% ../../nbs/counting/36_training.ipynb #98663a5d
+# %% ../../nbs/counting/36_training.ipynb #b87b0c67
 class Training(NamedTuple):
     "A new model, with what it learned from."
 
@@ -154,7 +154,7 @@ class Training(NamedTuple):
     missed: int
     validation: Validation | None = None
 
-
+# %% ../../nbs/counting/36_training.ipynb #6f6655d1
 def train(
     labelled: Paths,  # labelled sets in any layout, or reviewed results
     out: str | os.PathLike[str] | None = None,  # the model file to write

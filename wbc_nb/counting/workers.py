@@ -15,7 +15,7 @@ import joblib
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-# %% ../../nbs/counting/34_workers.ipynb #b7f02284
+# %% ../../nbs/counting/34_workers.ipynb #8e01dc28
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 WORTH_A_WORKER = 40  # starting a process costs about as much as this many images
@@ -41,7 +41,7 @@ def _on_cluster(run: Callable[[Item], Result], chunks: Sequence[Item], address: 
         while futures:
             yield futures.pop().result()
 
-
+# %% ../../nbs/counting/34_workers.ipynb #15a8dbe8
 def spread(
     function: Callable[[Item], Result],
     items: Sequence[Item],

@@ -111,7 +111,7 @@ def read_coco(path: Path) -> list[Boxes]:
     images = _by_stem(root) if texts else {}
     return [found for file, text in texts.items() for found in _coco_images(file, text, images)]
 
-# %% ../../nbs/files/17_annotations.ipynb #4af56b89
+# %% ../../nbs/files/17_annotations.ipynb #064af14a
 def _yolo_names(root: Path) -> dict[str, str]:
     import yaml  # slow to import
 
@@ -138,7 +138,7 @@ def _yolo_file(image: Path) -> Path | None:
     ]
     return next((path for twin in [*twins[::-1], image] if (path := twin.with_suffix(".txt")).is_file()), None)
 
-
+# %% ../../nbs/files/17_annotations.ipynb #22d50937
 def _yolo_box(line: str, size: tuple[int, ...]) -> tuple[float, ...]:
     points = np.array(line.split()[1:], float)
     if len(points) < 4 or len(points) % 2 or not (np.abs(points - 0.5) < 1).all():

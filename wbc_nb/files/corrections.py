@@ -34,7 +34,7 @@ class Correction(NamedTuple):
     rejected: bool = False  # it is no cell
     crop: bool = False  # it was the one object of a crop
 
-# %% ../../nbs/files/16_corrections.ipynb #b184c6d5
+# %% ../../nbs/files/16_corrections.ipynb #821ae7bd
 LOG, LOG_VERSION = "corrections.jsonl", 1
 
 
@@ -46,7 +46,7 @@ def _whole_lines(content: bytes) -> bytes:
         return content.removesuffix(last)
     return content
 
-
+# %% ../../nbs/files/16_corrections.ipynb #958eda1c
 def read_log(out: Path) -> list[list[Correction]]:
     "The actions that stand, oldest first."
     actions: list[list[Correction]] = []
@@ -65,7 +65,7 @@ def read_log(out: Path) -> list[list[Correction]]:
             raise ValueError(f"{out / LOG}, line {number} cannot be read: {error}") from error
     return actions
 
-
+# %% ../../nbs/files/16_corrections.ipynb #723f915d
 def append(out: Path, corrections: Iterable[Correction] | None) -> None:
     "Save one action; `None` undoes the last."
     entry: dict[str, Any] = {"format_version": LOG_VERSION, "time": datetime.now(UTC).isoformat(timespec="seconds")}
@@ -93,7 +93,7 @@ def is_same(correction: Correction, box: Sequence[int]) -> bool:
     union = (a1 - a0) * (b1 - b0) + (x1 - x0) * (y1 - y0) - shared
     return shared >= union / 2 and _apart(correction.box, box) < 0.25 * min(a1 - a0, b1 - b0, x1 - x0, y1 - y0)
 
-# %% ../../nbs/files/16_corrections.ipynb #c5fd503d
+# %% ../../nbs/files/16_corrections.ipynb #009b7391
 Place = tuple[str, tuple[int, ...]]  # an image and a box
 
 
@@ -103,7 +103,7 @@ def _image_of(correction: Correction, alike: list[tuple[str, str]]) -> str | Non
     meant = named or [pair for pair in alike if pair[0] == correction.sample] or alike
     return meant[0][1] if len(meant) == 1 else None
 
-
+# %% ../../nbs/files/16_corrections.ipynb #66d8acd8
 def _placed(
     corrections: Iterable[Correction], images: pd.DataFrame, first_seen: dict[Place, Place], crops: bool
 ) -> tuple[dict[Place, Correction], list[Correction]]:
@@ -129,7 +129,7 @@ def _placed(
             gone[one.digest, one.sample, one.box] = one
     return placed, list(gone.values())
 
-# %% ../../nbs/files/16_corrections.ipynb #261c7ee1
+# %% ../../nbs/files/16_corrections.ipynb #c4cd51b6
 def _added(places: list[Place], cells: pd.DataFrame, images: pd.DataFrame) -> pd.DataFrame:
     samples, last = dict(images[["image", "sample"]].to_numpy()), cells.groupby("image")["cell"].max().to_dict()
     rows = []
@@ -145,7 +145,7 @@ def _review(correction: Correction | None, model_label: str) -> str:
         return "rejected" if correction else ""
     return "added" if not model_label else "confirmed" if correction.label == model_label else "relabelled"
 
-
+# %% ../../nbs/files/16_corrections.ipynb #27ec6eca
 def corrected(
     cells: pd.DataFrame, images: pd.DataFrame, corrections: Iterable[Correction], crops: bool = False
 ) -> tuple[pd.DataFrame, list[Correction]]:

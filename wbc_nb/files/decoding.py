@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['MAX_PIXELS', 'TOO_LARGE', 'as_rgb', 'decode', 'stated_scale']
 
-# %% ../../nbs/files/10_decoding.ipynb #48632b63
+# %% ../../nbs/files/10_decoding.ipynb #180fc7d1
+import contextlib
 import io
 import warnings
 from functools import lru_cache
@@ -38,7 +39,7 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
         pixels = np.rint(pixels * np.float32(factor)).clip(0, 255).astype(np.uint8)
     return np.ascontiguousarray(pixels)
 
-# %% ../../nbs/files/10_decoding.ipynb #df70a624
+# %% ../../nbs/files/10_decoding.ipynb #73d8830d
 @lru_cache(maxsize=8)
 def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
@@ -61,7 +62,7 @@ def _finish(picture: Image.Image) -> np.ndarray:
         picture = transform.apply(picture)
     return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
 
-
+# %% ../../nbs/files/10_decoding.ipynb #cd78eff6
 def _with_tags(picture: Image.Image, profile: bytes | None, orientation: int) -> Image.Image:
     picture.info["icc_profile"], picture.getexif()[ExifTags.Base.Orientation] = profile, orientation
     return picture
@@ -86,7 +87,7 @@ def _open(path: Path) -> ImageFile.ImageFile:
         except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
             raise ValueError(f"the image is {TOO_LARGE}") from error
 
-# %% ../../nbs/files/10_decoding.ipynb #468d3b7c
+# %% ../../nbs/files/10_decoding.ipynb #affe1e55
 def _is_tiff(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -97,7 +98,7 @@ def _open_tiff(path: Path) -> Any:
 
     return tifffile.TiffFile(path)
 
-
+# %% ../../nbs/files/10_decoding.ipynb #e0da5750
 def _tiff_picture(tiff: Any) -> Image.Image:
     if not tiff.series:
         raise ValueError("the file is truncated")
@@ -143,7 +144,7 @@ def decode(path: Path) -> np.ndarray:
         orientation = opened.getexif().get(ExifTags.Base.Orientation, 1)
         return _finish(_with_tags(Image.fromarray(as_rgb(values)), opened.info.get("icc_profile"), orientation))
 
-# %% ../../nbs/files/10_decoding.ipynb #dbbfa5af
+# %% ../../nbs/files/10_decoding.ipynb #747b0b09
 _UM_PER_UNIT = {
     "nm": 1e-3,
     "um": 1,
@@ -163,7 +164,7 @@ def stated_scale(path: Path) -> float | None:
     "The µm a pixel that a readable file's metadata gives, if any."
     if not _is_tiff(path):
         return None
-    with _open_tiff(path) as tiff:
+    with _open_tiff(path) as tiff, contextlib.suppress(ElementTree.ParseError, ValueError, TypeError):
         ome = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels[@PhysicalSizeX]") if tiff.is_ome else None
         if ome is not None:
             return float(ome.attrib["PhysicalSizeX"]) * _UM_PER_UNIT.get(ome.get("PhysicalSizeXUnit", "µm"), 0) or None
@@ -171,3 +172,4 @@ def stated_scale(path: Path) -> float | None:
         pixels, length = page.tags.valueof("XResolution", (0, 0))
         um = _UM_PER_UNIT.get(unit) or _UM_PER_TIFF_UNIT.get(page.resolutionunit, 0)
         return um * length / pixels if um and pixels and length else None
+    return None  # damaged metadata states nothing

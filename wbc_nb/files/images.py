@@ -59,7 +59,7 @@ def find_images(folder: Path) -> list[Path]:
     "The image files in and below `folder`, sorted. Links are followed, but not in circles."
     return sorted(_walk(folder, frozenset({folder.resolve()})))
 
-# %% ../../nbs/files/10a_images.ipynb #582e2a6e
+# %% ../../nbs/files/10a_images.ipynb #2f3d1ee2
 ImageSource = str | os.PathLike[str] | np.ndarray
 
 
@@ -78,7 +78,7 @@ def read_image(path: str | os.PathLike[str]) -> np.ndarray:
     except Exception as error:  # decoders raise many kinds of error on a damaged file
         raise UnreadableImage(getattr(error, "strerror", None) or str(error)) from error
 
-
+# %% ../../nbs/files/10a_images.ipynb #79b52e44
 def load(image: ImageSource) -> np.ndarray:
     "8-bit RGB pixels from a path or an array."
     if not isinstance(image, str | os.PathLike):

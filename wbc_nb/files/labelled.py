@@ -26,7 +26,7 @@ from .results import BOX, read_run, read_tables
 from .sheets import aliases
 from .tables import plain, read_table, read_text
 
-# %% ../../nbs/files/18_labelled.ipynb #b9c44110
+# %% ../../nbs/files/18_labelled.ipynb #d64211c1
 class LabelledCell(NamedTuple):
     "What is known of one cell."
 
@@ -41,7 +41,7 @@ class LabelledCell(NamedTuple):
         mask[y0:y1, x0:x1] = True
         return mask
 
-
+# %% ../../nbs/files/18_labelled.ipynb #1ab02ce8
 @dataclass(frozen=True)
 class LabelledImage:
     "An image file, with its labelled cells and the files of its masks."
@@ -73,7 +73,7 @@ class LabelledImage:
                 raise ValueError(f"{path} is not of the size of its image")
         return masks
 
-# %% ../../nbs/files/18_labelled.ipynb #96d46775
+# %% ../../nbs/files/18_labelled.ipynb #4fb20e80
 def _patient(parts: tuple[str, ...]) -> str:
     return parts[0] if len(parts) > 1 else ""
 
@@ -94,7 +94,7 @@ def _mask(folder: Path, name: str) -> Path | None:
     path = (folder / name).with_suffix(".png")
     return path if path.is_file() else None
 
-
+# %% ../../nbs/files/18_labelled.ipynb #4a1afa3c
 def _outlined_set(folder: Path) -> list[LabelledImage]:
     numbers = ("cell", "x0", "y0", "x1", "y1")
     table = read_table(folder / "cells.csv", numbers, needs=("image", *numbers, "label"))
@@ -156,7 +156,7 @@ def _reviewed(out: Path) -> Iterator[LabelledImage]:
         if boxed:
             yield replace(whole, cells=tuple(boxed))
 
-# %% ../../nbs/files/18_labelled.ipynb #a818ba12
+# %% ../../nbs/files/18_labelled.ipynb #c8ea0c8f
 LabelMap = Mapping[str, str] | str | os.PathLike[str] | None
 IGNORE = "ignore"
 _USUAL = dict.fromkeys(["rbc", "red_cell", "red_blood_cell", "erythrocyte", "platelet"], IGNORE)
@@ -183,7 +183,7 @@ def read_label_map(source: LabelMap) -> dict[str, str]:
             raise ValueError(f"the label map gives {old!r} two meanings")
     return names
 
-
+# %% ../../nbs/files/18_labelled.ipynb #d49a347c
 def _cleaned(image: LabelledImage, names: Mapping[str, str], usual: Mapping[str, str]) -> LabelledImage:
     cells = []
     for cell in image.cells:

@@ -21,7 +21,7 @@ from .labelled import LabelledImage
 from .sheets import aliases, match_names
 from .tables import as_numbers, read_table, wrong_value
 
-# %% ../../nbs/files/19_patients.ipynb #46091a46
+# %% ../../nbs/files/19_patients.ipynb #611791b0
 _PATIENT = "patient_id sample sample_id slide case"
 
 
@@ -45,7 +45,7 @@ def _from_names(images: list[LabelledImage], pattern: str) -> list[set[str]]:
         raise ValueError(f"{pattern!r} is not a regular expression: {error}") from error
     return [{match[match.lastindex or 0]} - {""} if match else set() for match in matches]
 
-
+# %% ../../nbs/files/19_patients.ipynb #f4aae5ce
 def with_patients(
     images: list[LabelledImage], sheet: Path | None = None, pattern: str | None = None
 ) -> list[LabelledImage]:
@@ -64,7 +64,7 @@ def with_patients(
             raise ValueError(f"{sheet or repr(pattern)} gives {len(patients) or 'no'} patients for {image.path}")
     return [replace(image, patient=min(patients)) for image, patients in zip(images, found, strict=True)]
 
-# %% ../../nbs/files/19_patients.ipynb #3e93514b
+# %% ../../nbs/files/19_patients.ipynb #9f842df0
 _TYPES = aliases(segmented_neutrophil="seg segs segmented", band_neutrophil="band bands", erythroblast="nrbc nrbcs")
 
 
@@ -100,7 +100,7 @@ def _entries(path: Path, labels: Collection[str]) -> tuple[pd.DataFrame, pd.Data
     entries = pd.concat(pd.DataFrame({"label": names[name], "value": values}) for name, values in numbers.items())
     return table, entries, "percent" if marked else "either"
 
-
+# %% ../../nbs/files/19_patients.ipynb #22fb3f9b
 def read_manual(path: Path, outside: dict[str, Collection[str]], own_labels: Collection[str] = ()) -> pd.DataFrame:
     "Rows `sample, label, manual`, in percent. `outside` gives each sample's types that are not in its denominator."
     table, entries, unit = _entries(path, {*LABELS, *own_labels, "other"})

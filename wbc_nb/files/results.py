@@ -23,7 +23,7 @@ from filelock import FileLock, Timeout
 from .images import RUN_FILE, is_results
 from .tables import as_numbers, read_table, wrong_value
 
-# %% ../../nbs/files/14_results.ipynb #d2ec5258
+# %% ../../nbs/files/14_results.ipynb #3cc42ae0
 RESULTS_VERSION = 1
 
 
@@ -46,7 +46,7 @@ def read_run(folder: Path) -> dict[str, Any]:
 def _files(folder: Path) -> set[str]:
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
-
+# %% ../../nbs/files/14_results.ipynb #8fe10bcf
 def _earlier_files(out: Path, kind: str) -> set[str]:
     if not out.exists():
         return set()
@@ -63,7 +63,7 @@ def _earlier_files(out: Path, kind: str) -> set[str]:
         raise ValueError(f"{out} holds files that are not the results of a count; choose a new or empty folder")
     return set()
 
-# %% ../../nbs/files/14_results.ipynb #7999899f
+# %% ../../nbs/files/14_results.ipynb #76b16d88
 def _move_in(staged: Path, out: Path, names: list[str], earlier: set[str]) -> None:
     for name in names:
         if name in earlier:
@@ -84,7 +84,7 @@ def _remove(out: Path, names: set[str]) -> None:
             for folder in Path(name).parents[:-1]:
                 (out / folder).rmdir()
 
-
+# %% ../../nbs/files/14_results.ipynb #efc2af82
 @contextlib.contextmanager
 def writing(path: Path, lock: str) -> Iterator[None]:
     "Hold a lock in the folder `path`, and say plainly why if it cannot be written to."
@@ -100,7 +100,7 @@ def writing(path: Path, lock: str) -> Iterator[None]:
         where = f" ({error.filename})" if error.filename and lock not in str(error.filename) else ""
         raise OSError(f"cannot write to {path}: {error.strerror}{where}. What it held is unchanged") from error
 
-# %% ../../nbs/files/14_results.ipynb #e70fb64c
+# %% ../../nbs/files/14_results.ipynb #e07017e9
 @contextlib.contextmanager
 def results_folder(
     out: Path,
@@ -124,13 +124,13 @@ def results_folder(
             _move_in(staged, out, [RUN_FILE, *sorted(written)], earlier)
         _remove(out, earlier - {RUN_FILE, *files})
 
-
+# %% ../../nbs/files/14_results.ipynb #655cb770
 def write_file(path: Path, content: bytes | str) -> None:
     "Write a file, with the folders above it."
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
-# %% ../../nbs/files/14_results.ipynb #078d4ba4
+# %% ../../nbs/files/14_results.ipynb #f896b52e
 BOX = ["x0", "y0", "x1", "y1"]
 CELL_COLUMNS = {
     **{"sample": str, "image": str, "cell": int, "x": float, "y": float, **dict.fromkeys(BOX, int)},
@@ -155,7 +155,7 @@ def _typed(path: Path, columns: Mapping[str, type]) -> pd.DataFrame:
     table.attrs = {}
     return table[list(columns)].astype(columns).reset_index(drop=True)
 
-
+# %% ../../nbs/files/14_results.ipynb #1af47bfa
 def read_tables(out: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     "The cells and the images of a results folder."
     cells, images = _typed(out / "cells.csv", CELL_COLUMNS), _typed(out / "images.csv", IMAGE_COLUMNS)

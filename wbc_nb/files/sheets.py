@@ -18,7 +18,7 @@ import pandas as pd
 from ..cell_types import LABELS, as_label
 from .tables import as_numbers, plain, read_table, wrong_value
 
-# %% ../../nbs/files/12_sheets.ipynb #9e44f8d5
+# %% ../../nbs/files/12_sheets.ipynb #a39e0559
 def aliases(**names: str) -> dict[str, str]:
     "From each column's other names, parted by spaces, to the column."
     return {other: name for name, others in names.items() for other in others.split()}
@@ -45,14 +45,14 @@ def match_names(table: pd.DataFrame, column: str, names: Iterable[str]) -> dict[
             found[row] = meant[0]
     return found
 
-
+# %% ../../nbs/files/12_sheets.ipynb #a99ad30b
 def _choices(table: pd.DataFrame, column: str, words: Mapping[str, Any], rule: str) -> pd.Series:
     for row, text in table[column].items():
         if text.strip() and plain(text) not in words:
             raise wrong_value(table, row, column, rule)
     return pd.Series([words.get(plain(text)) for text in table[column]], table.index, object)
 
-# %% ../../nbs/files/12_sheets.ipynb #452d93b5
+# %% ../../nbs/files/12_sheets.ipynb #95ef33c9
 SCALES = (0.005, 2.0)  # µm a pixel: beyond these no white cell can be read
 _SHEET_ALIASES = SAMPLE_ALIASES | aliases(
     specimen="specimen_type material",
@@ -75,7 +75,7 @@ def _per_litre(table: pd.DataFrame, column: str, high: float = 1000) -> pd.Serie
         return as_numbers(table, column, 0, 1000 * high, whole=True) / 1000
     return as_numbers(table, column, 0, high, hint=" in 10⁹/L (for cells a microlitre, add “(/µL)” to the header)")
 
-
+# %% ../../nbs/files/12_sheets.ipynb #bd6c1688
 def _facts(table: pd.DataFrame) -> pd.DataFrame:
     if "corrected" in table and "uncorrected" in table:
         raise ValueError(f"{table.attrs['path']} has both a column corrected and a column uncorrected; remove one")

@@ -37,7 +37,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     )
     guarded.rename(columns=_guard).to_csv(path, index=False, lineterminator="\r\n", errors="backslashreplace")
 
-# %% ../../nbs/files/11_tables.ipynb #e738b72a
+# %% ../../nbs/files/11_tables.ipynb #4830452b
 MAX_TABLE_MB = 200
 Rows = Iterator[list[str]]
 
@@ -56,7 +56,7 @@ def _worksheets(content: bytes) -> Iterator[Rows]:
             sheet.reset_dimensions()
             yield ([_cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
 
-
+# %% ../../nbs/files/11_tables.ipynb #7a940dc3
 def read_text(path: Path) -> str:
     "A text file in UTF-8, UTF-16 or Windows' Western encoding."
     from charset_normalizer import from_bytes
@@ -83,7 +83,7 @@ def plain(name: str) -> str:
     bare = re.sub(r"[(\[].*?[)\]]", " ", unicodedata.normalize("NFKC", name).casefold().replace("μ", "u"))
     return "_".join(re.findall(r"[^\W_]+", bare))
 
-# %% ../../nbs/files/11_tables.ipynb #0976e62e
+# %% ../../nbs/files/11_tables.ipynb #b17bce33
 def _headed(path: Path, needs: Collection[str], aliases: Mapping[str, str]) -> Iterator[pd.DataFrame]:
     "The table under each header that is found, with the file's row numbers as its index."
     for rows in _readings(path):
@@ -114,14 +114,14 @@ def _framed(path: Path, header: list[str], names: list[str], body: dict[int, lis
     table.attrs = {"path": str(path), "headers": {name: header[place].strip() for name, place in places.items()}}
     return table
 
-
+# %% ../../nbs/files/11_tables.ipynb #fdadfa70
 def wrong_value(table: pd.DataFrame, row: int, column: str, rule: str) -> ValueError:
     "The error for one value of a table from `read_table`."
     return ValueError(
         f"{table.attrs['path']}, row {row}: {table.attrs['headers'][column]} {rule}, not {table.at[row, column]!r}"
     )
 
-# %% ../../nbs/files/11_tables.ipynb #7fb2b469
+# %% ../../nbs/files/11_tables.ipynb #59e743fa
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '’])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 
@@ -136,7 +136,7 @@ def _values(text: str, whole: bool) -> set[float]:
             values.add(value)
     return values
 
-
+# %% ../../nbs/files/11_tables.ipynb #70ab1556
 def as_numbers(
     table: pd.DataFrame,  # from `read_table`
     column: str,

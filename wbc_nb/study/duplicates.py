@@ -18,7 +18,7 @@ from ..counting.workers import spread
 from ..files.annotations import LabelWarning
 from ..files.labelled import LabelledImage
 
-# %% ../../nbs/study/43b_duplicates.ipynb #5407e9fd
+# %% ../../nbs/study/43b_duplicates.ipynb #b6eb16d8
 def _print(image: LabelledImage) -> np.ndarray | None:
     try:
         return thumbprint(image.read())
@@ -42,7 +42,7 @@ def _boxed_twice(image: LabelledImage) -> Iterator[tuple[str, str]]:
         for other in np.flatnonzero(shared >= 0.8 * (areas[index] + areas[:index] - shared)):
             yield cells[index].label, cells[other].label
 
-
+# %% ../../nbs/study/43b_duplicates.ipynb #228e7698
 def find_duplicates(images: Sequence[LabelledImage], jobs: int | None = None) -> pd.DataFrame:
     "A row for each picture that is a copy of an earlier one, and for each cell that has two boxes."
     readable = [

@@ -30,7 +30,7 @@ from ..methods.catalogue import ParamsSource
 from .agreement import Agreement, against_labels
 from .duplicates import find_duplicates, kept_together
 
-# %% ../../nbs/study/44_evaluation.ipynb #e9242d5a
+# %% ../../nbs/study/44_evaluation.ipynb #1b2352be
 MISSED = "(missed)"
 COLUMNS = [
     "path",
@@ -53,7 +53,7 @@ class Scored(NamedTuple):
     image: dict[str, Any]
     pixels: pd.DataFrame | None = None
 
-
+# %% ../../nbs/study/44_evaluation.ipynb #1505ab9c
 def score(labelled: LabelledImage, field: Field) -> Scored:
     "Compare an analysed image with what is known of it."
     found, (true_cells, true_nuclei) = field.cells, labelled.masks(field.cell_labels.shape)
@@ -78,7 +78,7 @@ def score(labelled: LabelledImage, field: Field) -> Scored:
         return Scored(rows, image)
     return Scored(rows, image, pixel_confusion((true_cells, true_nuclei), (field.cell_labels, field.nucleus_labels)))
 
-
+# %% ../../nbs/study/44_evaluation.ipynb #c797206b
 def _examine(labelled: LabelledImage, settings: Settings) -> Scored:
     try:
         field = analyse_pixels(labelled.read(), settings_for(labelled, settings))
@@ -159,7 +159,7 @@ class Evaluation:
         parts += [f"{row.status}: {row.path} ({row.reason})" for row in self.images.itertuples() if row.status != "ok"]
         return "\n\n".join(parts)
 
-# %% ../../nbs/study/44_evaluation.ipynb #b1850764
+# %% ../../nbs/study/44_evaluation.ipynb #20ddb2b7
 def _summed(scored: Sequence[Scored], fine: bool = False) -> Evaluation:
     cells = pd.DataFrame([row for image in scored for row in image.cells], columns=COLUMNS)
     columns = ["path", "patient", "status", "reason", "um_per_px", "found", "counted", "false"]
@@ -197,7 +197,7 @@ def _cross_validated(
         scored |= dict(zip(held, spread(work, held, jobs, progress=progress), strict=True))
     return [scored[image] for image in images]
 
-
+# %% ../../nbs/study/44_evaluation.ipynb #14268c14
 def _agreement(result: Evaluation, settings: Settings, fitted: bool) -> Agreement | None:
     cells = result.cells[(result.cells["truth"] != "") & (result.cells["patient"] != "")]
     if cells["patient"].nunique() < 2:
@@ -208,7 +208,7 @@ def _agreement(result: Evaluation, settings: Settings, fitted: bool) -> Agreemen
     )
     return found if len(found.pairs) else None
 
-# %% ../../nbs/study/44_evaluation.ipynb #314a9ee9
+# %% ../../nbs/study/44_evaluation.ipynb #c27cff22
 def evaluate(
     labelled: Paths | Sequence[LabelledImage],  # labelled sets in any layout, or reviewed results
     *,
@@ -247,4 +247,5 @@ def evaluate(
             raise ValueError(f"folds must be from 2 to the number of patients, {len(set(groups))}, not {folds}")
         scored = _cross_validated(images, deal(groups, folds), settings, classifier, jobs, progress)
     result = _summed(scored, fine)
-    return replace(result, duplicates=duplicates, agreement=_agreement(result, settings, folds is not None))
+    agreement = None if any(image.partial for image in images) else _agreement(result, settings, folds is not None)
+    return replace(result, duplicates=duplicates, agreement=agreement)

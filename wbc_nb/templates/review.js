@@ -11,10 +11,10 @@ const LAYOUT = `
 <div class="bar types"><form><input class="own" placeholder="Another label…" aria-label="Another label"></form></div>
 <div class="tiles" role="listbox" aria-label="Cells" aria-multiselectable="true"></div>
 <aside>
-  <div class="pair"><div><div class="large" role="img" aria-label="The cell, enlarged"></div><p class="about"></p></div><div class="summary"></div></div>
   <div class="photos"><button data-key="[" aria-label="Previous photo"><kbd>[</kbd></button><select class="photo" aria-label="Photo"></select>
     <button data-key="]" aria-label="Next photo"><kbd>]</kbd></button><span class="quiet">Click a missed cell to add it.</span></div>
   <svg class="field"></svg>
+  <div class="pair"><div><svg class="large" role="img" aria-label="The cell, enlarged"></svg><p class="about"></p></div><div class="summary"></div></div>
   <div class="gone"></div>
   <p class="quiet">Arrows move. Shift or Ctrl selects several, and Ctrl+A a whole type. For research use, not a medical device.</p>
 </aside>`;
@@ -33,7 +33,7 @@ function render({ model, el }) {
   root.dataset.lmSuppressShortcuts = "true";
   const $ = (name) => root.querySelector(`.${name}`);
   const cells = new Map(), tiles = new Map(), pictures = new Map(), keys = model.get("type_keys");
-  let order = [], chosen = new Set(), current, anchor, field, mark, waiting = 0, watchdog;
+  let order = [], chosen = new Set(), current, anchor, field, mark, count, waiting = 0, watchdog;
 
   function say(text, failed = false) {
     $("status").textContent = text;
@@ -48,7 +48,7 @@ function render({ model, el }) {
   function act(message) {
     if (!waiting++) watch();
     say("Saving…");
-    model.send(message);
+    model.send({ ...message, count });
   }
 
   function fetchPictures(names) {
@@ -131,11 +131,16 @@ function render({ model, el }) {
       ? `${several}${cell.name}: ${spoken(cell.label)}${cell.counted ? "" : ", not counted"}. ${origin}`
       : mark ? "To add a cell at the ring, choose its type." : "";
     $("field").replaceChildren();
+    $("large").replaceChildren();
     if (!field || field.image !== $("photo").value) return;
     $("field").setAttribute("viewBox", `0 0 ${field.width} ${field.height}`);
     $("field").append(shape("image", { href: field.picture, width: field.width, height: field.height }));
     for (const [name, d] of Object.entries(field.paths)) {
       $("field").append(shape("path", { d, "data-name": name, class: chosen.has(name) ? "chosen" : cells.get(name)?.counted ? "" : "out" }));
+    }
+    if (field.squares[current]) {
+      $("large").setAttribute("viewBox", field.squares[current]);
+      $("large").append(shape("path", { d: field.paths[current] }));
     }
     if (mark) $("field").append(shape("circle", { cx: mark.x, cy: mark.y, r: field.radius, class: "mark" }));
   }
@@ -183,7 +188,7 @@ function render({ model, el }) {
       [cells, pictures, chosen].forEach((known) => known.clear());
       $("sample").replaceChildren(...samples.map((name) => new Option(name, name, false, name === sample)));
       $("photo").replaceChildren(...photos.map((name) => new Option(name, name)));
-      field = undefined;
+      [field, count] = [undefined, state.opened.count];
     }
     const added = state.cells.filter((cell) => !cells.has(cell.name));
     for (const name of state.removed) [cells, pictures, chosen].forEach((known) => known.delete(name));

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TYPE_KEYS', 'PAUSE', 'Gallery', 'review']
 
-# %% ../../nbs/views/67_gallery.ipynb #30ad8cb3
+# %% ../../nbs/views/67_gallery.ipynb #ba8f50ff
 import base64
 import os
 import threading
@@ -20,6 +20,7 @@ from ..cell_types import in_order, parent
 from ..counting.differential import spoken
 from ..counting.review import ADDED_UM, Recounted, Review, cell_names
 from ..counting.tally import Count
+from ..files.album import square
 from .exports import Row, box_of
 from .report import TEMPLATES, outline_paths, refresh
 
@@ -31,7 +32,7 @@ TYPE_KEYS = {
     "u": "smudge", "h": "platelet",
 }  # fmt: skip
 
-# %% ../../nbs/views/67_gallery.ipynb #7f4f98ef
+# %% ../../nbs/views/67_gallery.ipynb #c106e2c1
 def _tiles(one: Count) -> dict[str, Row]:
     flagged = set(one.flags["label"][one.flags["kind"] == "cells"])
     cells = one.cells.assign(name=cell_names(one.cells), whole=~one.cells["at_edge"] & (one.cells["repeat_of"] == ""))
@@ -54,7 +55,7 @@ def _summary(one: Count) -> str:
     (about,), rows, flags = (table.to_dict("records") for table in (one.summary, one.differential, one.flags))
     return TEMPLATES.get_template("review_summary.html").render(about=about, rows=rows, flags=flags)
 
-
+# %% ../../nbs/views/67_gallery.ipynb #13c8d2cc
 def _gone(review: Review) -> list[Row]:
     "The sample's unmatched corrections, and those of samples that are no longer there."
     images, lost = review.count.images, review.count.unmatched
@@ -72,7 +73,7 @@ def _gone(review: Review) -> list[Row]:
 def _url(jpeg: bytes) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
-# %% ../../nbs/views/67_gallery.ipynb #4fdb8b66
+# %% ../../nbs/views/67_gallery.ipynb #9bcf41bd
 _ASSETS = files("wbc_nb") / "templates"
 PAUSE = 2  # seconds
 
@@ -124,7 +125,12 @@ class Gallery(anywidget.AnyWidget):
         self.session.sample, self._sent = wanted if wanted in samples else samples[0], {}
         self.session.retally()
         photos = images["image"][(images["sample"] == self.session.sample) & (images["status"] == "ok")].to_list()
-        opened = {"samples": samples, "sample": self.session.sample, "photos": photos}
+        opened = {
+            "samples": samples,
+            "sample": self.session.sample,
+            "photos": photos,
+            "count": self.session.count.run["id"],
+        }
         return {"state": self._state() | {"opened": opened}, "said": "Each correction is saved as you make it."}
 
     def _pictures(self, message: dict[str, Any]) -> dict[str, Any]:
@@ -136,15 +142,18 @@ class Gallery(anywidget.AnyWidget):
         page, cells = self.session.pages[message["image"]], self.session.count.cells
         rows = cells[cells["image"] == page.image].assign(name=cell_names).to_dict("records")
         paths = {row["name"]: two[0] for row, two in zip(rows, outline_paths(page, rows), strict=True)}
+        squares = {row["name"]: "{0} {1} {2} {2}".format(*square(box_of(row), page.um_per_px)) for row in rows}
         about = {
             "image": page.image,
             "width": page.width,
             "height": page.height,
             "radius": ADDED_UM / 2 / page.um_per_px,
         }
-        return {"field": about | {"picture": _url(page.path().read_bytes()), "paths": paths}}
+        return {"field": about | {"picture": _url(page.path().read_bytes()), "paths": paths, "squares": squares}}
 
     def _act(self, message: dict[str, Any]) -> dict[str, Any]:
+        if message["count"] != self.session.count.run["id"]:  # it was on its way while the page was renewed
+            raise Recounted
         said = "Saved."
         match message:
             case {"do": "relabel", "cells": cells, "label": label}:
@@ -172,7 +181,7 @@ class Gallery(anywidget.AnyWidget):
         except (ValueError, OSError) as error:
             self.send({"error": f"Your corrections are saved, but the tables and the report are out of date: {error}."})
 
-
+# %% ../../nbs/views/67_gallery.ipynb #d9f2654e
 def review(out: str | os.PathLike[str], sample: str | None = None) -> Gallery:
     "A gallery in which to check and correct the count in `out`, starting with `sample`."
     session = Review(out, sample)

@@ -97,7 +97,7 @@ def _fields(cells: pd.DataFrame, pages: list[Page]) -> Iterator[dict[str, Any]]:
             "cells": [row | {"paths": two} for row, two in zip(rows[page.image], paths, strict=True)],
         }
 
-# %% ../../nbs/views/66_report.ipynb #751157a8
+# %% ../../nbs/views/66_report.ipynb #52e3d2b5
 def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False) -> str:
     "The page of a count of one sample."
     (about,), used = one.summary.to_dict("records"), one.images["status"] == "ok"
@@ -118,7 +118,7 @@ def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False) ->
         fields=list(_fields(one.cells, [pages[image] for image in one.images["image"][used]])),
     )
 
-
+# %% ../../nbs/views/66_report.ipynb #284c82c3
 def _index(result: Count, links: Mapping[str, str]) -> str:
     return TEMPLATES.get_template("index.html").render(
         samples=result.summary.to_dict("records"),
@@ -131,7 +131,7 @@ def _index(result: Count, links: Mapping[str, str]) -> str:
         run=result.run,
     )
 
-# %% ../../nbs/views/66_report.ipynb #d958e835
+# %% ../../nbs/views/66_report.ipynb #9b306cff
 def _changed(result: Count, source: Path) -> set[str]:
     "The samples whose corrections are not those that the tables in `source` show."
     columns = ["sample", "image", "cell", "reviewer_label", "review"]
@@ -154,7 +154,7 @@ def publish(result: Count, folder: Path, source: Path, changed_only: bool = Fals
     if result.run["geojson"]:
         write_geojson(result.cells, pages, folder)
 
-
+# %% ../../nbs/views/66_report.ipynb #92ecaad8
 def refresh(out: str | os.PathLike[str], changed_only: bool = False) -> Count:
     "Rewrite the tables, the report and the exports of a results folder, with its corrections."
     return update(Path(out), functools.partial(publish, changed_only=changed_only))

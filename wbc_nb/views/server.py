@@ -17,8 +17,12 @@ from typing import Any
 
 from .report import refresh
 
-# %% ../../nbs/views/68_server.ipynb #150be07a
+# %% ../../nbs/views/68_server.ipynb #990358e8
 POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'; form-action 'self'"
+
+
+def _set_cookie(handler: Any, **_: Any) -> None:
+    handler.xsrf_token  # without this cookie, a page that is closed may not stop its kernel
 
 
 def _config(folder: Path) -> dict[str, Any]:
@@ -28,6 +32,7 @@ def _config(folder: Path) -> dict[str, Any]:
         | {"root_dir": str(folder), "connection_dir_root": str(folder)}
         | {"tornado_settings": {"headers": headers, "ws_ping_timeout": 30_000}},
         "VoilaConfiguration": {"template": "lab", "allow_template_override": "NO", "preheat_kernel": False}
+        | {"prelaunch_hook": _set_cookie}
         | {
             "extension_allowlist": [
                 "anywidget",
@@ -40,7 +45,7 @@ def _config(folder: Path) -> dict[str, Any]:
         "KernelManager": {"transport": "ipc" if os.name == "posix" else "tcp", "shutdown_wait_time": 60},
     }
 
-
+# %% ../../nbs/views/68_server.ipynb #88bac5b8
 def _write_notebook(path: Path, out: Path) -> Path:
     import nbformat
 
