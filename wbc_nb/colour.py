@@ -6,11 +6,9 @@
 __all__ = ['GLASS', 'white_point', 'balance', 'illumination', 'even_light', 'density', 'whitening', 'decorrelation_stretch',
            'enhance', 'hue_saturation', 'hsg', 'bsg']
 
-# %% ../nbs/00_colour.ipynb #385c40e2
+# %% ../nbs/00_colour.ipynb #17fa4b40
 import cv2
 import numpy as np
-
-from .masks import dilated, touching
 
 # %% ../nbs/00_colour.ipynb #a2281627
 def white_point(image: np.ndarray) -> np.ndarray:
@@ -28,14 +26,14 @@ def balance(image: np.ndarray, white: np.ndarray) -> np.ndarray:
     "`image` as it would look under a neutral lamp. `white` is one colour, or one for each pixel."
     return (image * (GLASS / white) + 0.5).clip(0, 255).astype(np.uint8)
 
-# %% ../nbs/00_colour.ipynb #09538498
+# %% ../nbs/00_colour.ipynb #535ddff0
 def illumination(image: np.ndarray) -> np.ndarray:
     "The colour that bare glass would have at each pixel."
     step = max(1, min(image.shape[:2]) // 40)
     coarse = image[step // 2 :: step, step // 2 :: step].astype(np.float32)
     y, x = (np.indices(coarse.shape[:2]).reshape(2, -1).T / coarse.shape[:2] - 0.5).T
     basis, light = np.column_stack([x**0, x, y, x * x, x * y, y * y]), np.log(coarse.reshape(-1, 3) + 1)
-    lit = light.max(axis=1) >= np.log(white_point(image).max() / 4)  # not the black around an eyepiece
+    lit = light.max(axis=1) >= np.log(white_point(image).max() / 4)  # nothing so dark can be glass
     surface, stiffness = np.zeros_like(light), np.diag([0, 1, 1, 1, 1, 1]) / 4000
     for share in (0, 40, 60, 75) if lit.any() else ():
         above = light[:, 1] - surface[:, 1]
@@ -45,17 +43,11 @@ def illumination(image: np.ndarray) -> np.ndarray:
         surface = basis @ np.linalg.solve(terms.T @ terms + stiffness * len(terms), terms.T @ light[glass])
     return cv2.resize(np.maximum(np.exp(surface) - 1, 1).reshape(coarse.shape).astype(np.float32), image.shape[1::-1])
 
-# %% ../nbs/00_colour.ipynb #9be80233
+# %% ../nbs/00_colour.ipynb #502f80e4
 def even_light(image: np.ndarray, um_per_px: float) -> np.ndarray:
     "`image` under an even, neutral lamp."
     wide = min(image.shape[:2]) * um_per_px >= 40
-    balanced = balance(image, illumination(image) if wide else white_point(image))
-    black = cv2.inRange(balanced, (0, 0, 0), (GLASS / 4,) * 3) > 0
-    if wide and black[[0, 0, -1, -1], [0, -1, 0, -1]].any():
-        corners = np.zeros_like(black)
-        corners[[0, 0, -1, -1], [0, -1, 0, -1]] = True
-        balanced[dilated(touching(black, corners), 3 / um_per_px)] = GLASS
-    return balanced
+    return balance(image, illumination(image) if wide else white_point(image))
 
 # %% ../nbs/00_colour.ipynb #9cc0597b
 def density(balanced: np.ndarray) -> np.ndarray:
@@ -80,7 +72,7 @@ def enhance(stretched: np.ndarray, red_weight: float = 1) -> np.ndarray:
     "Benomar's Eq. 1."
     return np.maximum(cv2.transform(stretched.astype(np.float32), np.array([[red_weight, -1, 1]])), 0)
 
-# %% ../nbs/00_colour.ipynb #f67a7df3
+# %% ../nbs/00_colour.ipynb #7c1a1d68
 def hue_saturation(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     "Hue in turns from red, and saturation, of the HSI model; both from 0 to 1."
     red, green, blue = cv2.split(image.astype(np.float32))
@@ -91,7 +83,7 @@ def hue_saturation(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def hsg(
     image: np.ndarray,
     weights: tuple[float, float, float] = (0.4, 0.6, 1.0),  # w1, w2, w3
-    gain: float = 64,
+    gain: float = 16,
     steady: bool = False,
 ) -> np.ndarray:
     "Cao's Eq. 1, from 0 to 255."

@@ -57,7 +57,7 @@ class Stain(NamedTuple):
     red_axis: np.ndarray  # the direction of the red cells' density
     um_per_px: float
 
-# %% ../nbs/06_stain.ipynb #64235851
+# %% ../nbs/06_stain.ipynb #f4e80434
 def read_stain(balanced: np.ndarray, um_per_px: float, level: float = 0.5, crops: bool = False) -> Stain:
     "The anchors, and the stretch that is fitted to what lies far from them."
     densities = smoothed(density(balanced), 0.3 / um_per_px)
@@ -69,6 +69,7 @@ def read_stain(balanced: np.ndarray, um_per_px: float, level: float = 0.5, crops
     step = max(1, round(np.sqrt(reach.size / 6000)))
     sampled = reach[::step, ::step]
     far = densities[::step, ::step][sampled >= min(6.5, np.percentile(sampled, 85, method="nearest"))]
+    far = far[far.min(axis=1) <= max(1.8, np.median(far.min(axis=1)))]  # without black frames and lettering
     spreads = np.linalg.norm(far @ whitening(far, 0.02 * strength), axis=1)
     usual = far[spreads <= max(3, np.median(spreads))]  # without platelets and dirt
     matrix = whitening(usual, 0.02 * strength)

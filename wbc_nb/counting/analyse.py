@@ -6,7 +6,7 @@
 __all__ = ['SPECIMENS', 'MAX_FIELD_MM2', 'Settings', 'make_settings', 'Field', 'cell_table', 'no_cells', 'outline',
            'analyse_pixels', 'analyse']
 
-# %% ../../nbs/counting/31_analyse.ipynb #bbf04fb2
+# %% ../../nbs/counting/31_analyse.ipynb #c5a2c8f3
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,6 @@ import pandas as pd
 
 from ..cell_types import NEVER_COUNTED
 from .quality import check_quality
-from .view import View, field_of_view
 from ..features import measure
 from ..files.decoding import stated_scale
 from ..files.images import ImageSource, load
@@ -27,6 +26,7 @@ from ..geometry import at_edge, boxes, centres
 from ..methods.catalogue import Choice, ParamsSource, choose, feature_set
 from ..methods.method import Outlines
 from ..methods.scale import estimate_scale, survey_image
+from ..view import View, field_of_view
 
 # %% ../../nbs/counting/31_analyse.ipynb #d5e5ab8c
 SPECIMENS = ("blood", "marrow")

@@ -41,7 +41,7 @@ from ..stain import Stain, pale_cytoplasm, read_stain, red_cells, stained
 from ..tracing import trace_cells
 from ..watershed import flood, rejoin, tidy_nucleus
 
-# %% ../../nbs/methods/23_cao.ipynb #d8a05ddd
+# %% ../../nbs/methods/23_cao.ipynb #c732cc7e
 @dataclass(frozen=True)
 class CaoParams(Params):
     "The settings of Cao's segmentation."
@@ -63,7 +63,7 @@ class CaoParams(Params):
     margin: float = parameter(7.0, "added to the radius of each region", 0, 10, "µm")
     gamma: float = parameter(0.44, "weight in the nucleus thresholds", 0, 1, symbol="γ")
     known_levels: bool = parameter(True, "read the last two levels in and beside the rough nucleus")
-    flat: float = parameter(0.5, "highest variance of a uniform patch", 0, 20, "levels²")
+    flat: float = parameter(3.0, "highest variance of a uniform patch", 0, 20, "levels²")
     flat_area: float = parameter(10.0, "least area of a uniform patch", 0, 50, "µm²")
     particle_area: float = parameter(0.1, "least area of a white particle", 0, 2, "µm²", "Tₛ")
     particles: float = parameter(2.0, "most particles for λ = 1", 0, 50)
@@ -85,13 +85,13 @@ DEPARTURES = {
 }  # fmt: skip
 PAPER = CaoParams(**DEPARTURES)  # type: ignore[arg-type]
 
-# %% ../../nbs/methods/23_cao.ipynb #2c2d93fa
+# %% ../../nbs/methods/23_cao.ipynb #f9c8c5c8
 def enhanced_image(balanced: np.ndarray, params: CaoParams) -> np.ndarray:
     "HSG. Dividing by green makes the darkest chromatin tower over the rest; a root evens that out."
     weights = (params.hue_weight, params.saturation_weight, params.green_weight)
     if not params.steady_hsg:
         return hsg(balanced, weights)
-    return 255 * (smoothed(hsg(balanced, weights, 16, steady=True), 0.2 / params.resolution) / 255) ** params.power
+    return 255 * (smoothed(hsg(balanced, weights, steady=True), 0.2 / params.resolution) / 255) ** params.power
 
 
 def nuclear_mask(enhanced: np.ndarray, stain: Stain, params: CaoParams) -> np.ndarray:
@@ -132,7 +132,7 @@ def locate(image: np.ndarray, um_per_px: float, params: CaoParams, crops: bool =
     territories = flood(inward - distance(~mask) - (inward == 0) * 3 / size, nuclei, (stain.reach < 10) | mask)
     return Located(balanced, stain, enhanced, nuclei, purple, red, possible, territories)
 
-# %% ../../nbs/methods/23_cao.ipynb #77c38c2d
+# %% ../../nbs/methods/23_cao.ipynb #e6b6364a
 class CellSteps(NamedTuple):
     "The images of the paper's Figs. 3 to 8, for one cell's region."
 
@@ -164,7 +164,8 @@ def cell_steps(field: Located, number: int, box: tuple[slice, slice], params: Ca
     bluer = bsg(image)
     texture = texture_image(bluer)
     uniform = uniform_regions(texture, params.flat, params.flat_area / size**2)
-    particles = particle_image(bluer == 0, uniform, params.particle_area / size**2)
+    zero = (bluer == 0) & (field.possible[window] | (not params.own_colours))  # white glass flickers about zero
+    particles = particle_image(zero, uniform, params.particle_area / size**2)
     weakened = bsg(image, mix := choose_mix(particles, params.particles))
     possible = field.possible[window] if params.own_colours else None
     outside = not_cell(weakened, nucleus, uniform, mix, params.tolerance, possible) | ~own

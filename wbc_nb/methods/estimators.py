@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Segmented', 'Segmenter', 'FeatureExtractor']
 
-# %% ../../nbs/methods/29_estimators.ipynb #269966eb
+# %% ../../nbs/methods/29_estimators.ipynb #37d73d99
 import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -19,6 +19,7 @@ from ..files.images import ImageSource, load
 from ..geometry import central_cell, keep
 from .catalogue import ParamsSource, choose, feature_set
 from .scale import estimate_scale
+from ..view import View, field_of_view
 
 # %% ../../nbs/methods/29_estimators.ipynb #89e8dbfd
 class Segmented(NamedTuple):
@@ -40,7 +41,7 @@ class _Stateless(TransformerMixin, BaseEstimator):
         tags.requires_fit = tags.input_tags.two_d_array = False
         return tags
 
-# %% ../../nbs/methods/29_estimators.ipynb #41bd1f37
+# %% ../../nbs/methods/29_estimators.ipynb #bdad9e90
 class Segmenter(_Stateless):
     "Outlines the cells of each image. A grid search reaches one parameter as `params__<name>`."
 
@@ -66,10 +67,10 @@ class Segmenter(_Stateless):
         "The outlines of each image."
         choice, found = choose(self.method, params=self.params), []
         for source in X:
-            image = load(source)
-            um_per_px = self.um_per_px or estimate_scale(image)
-            outlines = choice.method.segment(image, um_per_px, choice.params, self.crops)
-            found.append(Segmented(source, *outlines, um_per_px))
+            view = View(load(source)) if self.crops else field_of_view(load(source))
+            um_per_px = self.um_per_px or estimate_scale(view.image)
+            cells, nuclei = choice.method.segment(view.image, um_per_px, choice.params, self.crops)
+            found.append(Segmented(source, view.placed(cells), view.placed(nuclei), um_per_px))
         return found
 
     def score(self, X: Iterable[ImageSource], y: Iterable[np.ndarray]) -> float:

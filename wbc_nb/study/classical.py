@@ -7,7 +7,7 @@ __all__ = ['Job', 'CLEANING_SETS', 'SIZE', 'CROWDED', 'FIVE', 'CAO_CLASSES', 'CL
            'densities_of', 'Candidates', 'candidates_in', 'cleaning_examples', 'fit_cleaning', 'cells_in',
            'cell_examples', 'fit_classifier', 'fit_all']
 
-# %% ../../nbs/study/45_classical.ipynb #ab95215d
+# %% ../../nbs/study/45_classical.ipynb #b9e817c0
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -33,6 +33,7 @@ from ..methods.catalogue import get_method
 from ..methods.scale import estimate_scale
 from ..stain import Stain
 from .augment import add_specks, purple_red_cells, rephotograph
+from ..view import field_of_view
 
 # %% ../../nbs/study/45_classical.ipynb #9fe4d513
 Job = tuple[int, LabelledImage]  # a seed and an image
@@ -47,7 +48,7 @@ def at_most(images: list[LabelledImage], limit: int) -> list[LabelledImage]:
 def densities_of(image: np.ndarray) -> np.ndarray:
     return density(balance(image, white_point(image)))
 
-# %% ../../nbs/study/45_classical.ipynb #08e68731
+# %% ../../nbs/study/45_classical.ipynb #4301a908
 CLEANING_SETS = {"krd": 200, "bccd": 150, "pig": 20, "chula": 23, "zheng": 263, "segpc": 130}
 CLEANING_SETS |= {"pbc": 40, "raabin": 90, "lmu": 40, "mll": 25}
 SIZE = benomar.BenomarParams().resolution
@@ -87,7 +88,8 @@ def _candidates(image: np.ndarray, by_cao: bool) -> Candidates:
 def candidates_in(job: Job, crowded: bool) -> list[tuple[np.ndarray, str]]:
     "Described candidates of one image, of a restained copy, and of a copy without its white cells."
     rng, labelled, find = np.random.default_rng(job[0]), job[1], partial(_candidates, by_cao=job[0] % 3 == 0)
-    original = read_image(labelled.path)
+    view = field_of_view(read_image(labelled.path))
+    original = np.pad(view.image, (*view.margins, (0, 0)), "edge")
     factor = estimate_scale(original) / SIZE
     found = find(rescale(original, factor))
     restained = find(rephotograph(density(found.image), SIZE, GLASS, rng))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'SIZE', 'Scene', 'sample', 'scenes']
 
-# %% ../../nbs/views/62b_scenes.ipynb #88843dfb
+# %% ../../nbs/views/62b_scenes.ipynb #93ec8ae3
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,9 +24,10 @@ from ..methods import benomar, cao
 from ..methods.scale import estimate_scale
 from ..stain import nuclear_stain
 from ..study.drawn import DrawnField, draw_field
+from ..view import field_of_view
 from .explorer import menu
 
-# %% ../../nbs/views/62b_scenes.ipynb #7bb57f88
+# %% ../../nbs/views/62b_scenes.ipynb #e3792714
 Source = ImageSource | DrawnField | None  # an array, a file, a folder, a drawn field, or our drawn sample
 SIZE = 0.25  # µm a pixel of a scene
 
@@ -38,6 +39,7 @@ class Scene:
     full: np.ndarray
     um_per_px: float
     note: str = ""
+    margins: tuple[tuple[int, int], ...] = ((0, 0), (0, 0))  # what was cut off as the surround of an eyepiece
 
     @cached_property
     def image(self) -> np.ndarray:
@@ -62,7 +64,7 @@ def sample() -> DrawnField:
     types = ["segmented_neutrophil", "monocyte", "lymphocyte", "eosinophil"]
     return draw_field(seed=4, shape=(330, 440), labels=types, touching=True, cast=(1, 0.95, 0.82), uneven=0.2)
 
-# %% ../../nbs/views/62b_scenes.ipynb #626f8f8d
+# %% ../../nbs/views/62b_scenes.ipynb #20d5c0f4
 def scenes(
     source: Source, um_per_px: float | None = None
 ) -> tuple[Callable[[int], Scene], dict[str, widgets.ValueWidget]]:
@@ -75,8 +77,8 @@ def scenes(
 
     @lru_cache(maxsize=2)
     def prepared(number: int) -> Scene:
-        image = load(photos[number].path if photos else source)
-        return Scene(image, um_per_px or estimate_scale(image))
+        view = field_of_view(load(photos[number].path if photos else source))
+        return Scene(view.image, um_per_px or estimate_scale(view.image), margins=view.margins)
 
     names = [(photo.image, number) for number, photo in enumerate(photos)]
     return prepared, {"image": menu(names)} if len(names) > 1 else {}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cell_dice', 'outlines_of', 'search', 'Tuner']
 
-# %% ../../nbs/views/64_tuner.ipynb #8c7b9615
+# %% ../../nbs/views/64_tuner.ipynb #b4ed2536
 import dataclasses
 import os
 import shlex
@@ -20,7 +20,7 @@ import numpy as np
 from ..classify import dice
 from ..counting.samples import find_photos
 from ..files.images import RUN_FILE
-from ..files.labelled import read_labelled
+from ..files.labelled import LabelledImage, read_labelled
 from ..geometry import boxes, match_boxes, regions
 from ..methods.catalogue import METHODS, ParamsSource, choose, read_params, write_params
 from ..methods.method import Outlines, Params
@@ -63,8 +63,14 @@ def search(params: Params, outlined: Sequence[tuple[Scene, np.ndarray]]) -> tupl
                 params, best = tried, reached
     return params, before, best
 
-# %% ../../nbs/views/64_tuner.ipynb #26dec987
-def _truths(source: Source) -> tuple[Source, dict[int, Callable[[tuple[int, ...]], Any]]]:
+# %% ../../nbs/views/64_tuner.ipynb #179cac10
+def _true_cells(labelled: LabelledImage, scene: Scene) -> np.ndarray:
+    (top, bottom), (left, right) = scene.margins
+    height, width = scene.full.shape[:2]
+    return np.asarray(labelled.masks((top + height + bottom, left + width + right))[0])[top:, left:][:height, :width]
+
+
+def _truths(source: Source) -> tuple[Source, dict[int, Callable[[Scene], np.ndarray]]]:
     "The images of `source`, and a reader of the true label image for those that have one."
     if isinstance(source, DrawnField):
         return source, {0: lambda _: source.cell_labels}
@@ -72,9 +78,7 @@ def _truths(source: Source) -> tuple[Source, dict[int, Callable[[tuple[int, ...]
         return source, {}
     images = {image.path.resolve(): image for image in read_labelled(source)}
     ordered = [images[photo.path.resolve()] for photo in find_photos(Path(source, "images"))]
-    readers = {
-        n: lambda shape, one=one: one.masks(shape)[0] for n, one in enumerate(ordered) if one.cell_mask and one.cells
-    }
+    readers = {n: partial(_true_cells, one) for n, one in enumerate(ordered) if one.cell_mask and one.cells}
     return Path(source, "images"), dict(readers)
 
 
@@ -88,7 +92,7 @@ def _control(params: Params, field: dataclasses.Field[Any]) -> widgets.ValueWidg
     control.tooltip = about["about"] + (f" ({about['unit']})" if about["unit"] else "")
     return control
 
-# %% ../../nbs/views/64_tuner.ipynb #ece4ef23
+# %% ../../nbs/views/64_tuner.ipynb #18e8ff4e
 class Tuner(Explorer):
     "Tune one method, beside the other two at their defaults."
 
@@ -129,7 +133,7 @@ class Tuner(Explorer):
     def _outlined(self, image: int, params: Params) -> tuple[str, np.ndarray]:
         scene = self._scene(image)
         cells, nuclei = outlines_of(scene, params)
-        scores = cell_dice(cells, self._truth[image](cells.shape)) if image in self._truth else []
+        scores = cell_dice(cells, self._truth[image](scene)) if image in self._truth else []
         title = f"{choose(params=params).name}: {cells.max()} found" + (
             f", Dice {np.mean(scores):.3f}" if scores else ""
         )
@@ -166,7 +170,7 @@ class Tuner(Explorer):
             raise ValueError("a search needs outlined cells: give a folder with images/, cells/ and cells.csv")
         self.message.value = "Searching…"
         chosen = [(self._scene(number), read) for number, read in list(self._truth.items())[:most]]
-        params, before, after = search(self.params, [(scene, read(scene.full.shape)) for scene, read in chosen])
+        params, before, after = search(self.params, [(scene, read(scene)) for scene, read in chosen])
         self.set(**vars(params))
         self.message.value = f"Dice on the images searched went from {before:.3f} to {after:.3f}. Check it on others."
 
