@@ -50,5 +50,6 @@ def dead_sweeps(site, chromium):
 if __name__ == "__main__":
     site, chromium = Path(sys.argv[1]), shutil.which("chromium")
     faults = [*broken_links(site), *(dead_sweeps(site, chromium) if chromium else ())]
-    print("\n".join(faults) or f"No broken link. {'The sweeps respond.' if chromium else 'No chromium to try the sweeps.'}")
+    sweeps = "The sweeps respond." if chromium else "There is no chromium to try the sweeps."
+    print("\n".join(faults) or f"No broken link. {sweeps}")
     sys.exit(bool(faults))

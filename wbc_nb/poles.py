@@ -59,18 +59,19 @@ def _notches(contour: np.ndarray, depth: float) -> list[np.ndarray]:
             found += [twice[start + depths.argmax()]] if depths.max() > depth else []
     return found
 
-# %% ../nbs/06c_poles.ipynb #a24b22a4
+# %% ../nbs/06c_poles.ipynb #1edf01c6
 def _circularity(outline: np.ndarray) -> float:
     return 4 * np.pi * cv2.contourArea(outline) / max(cv2.arcLength(outline, True), 1) ** 2
 
 
 def pole_pairs(mask: np.ndarray, nucleus: np.ndarray, poles: np.ndarray, gain: float) -> list[np.ndarray]:
     "The pairs of poles whose cuts each raise the circularity by more than `gain`."
-    outline, pairs = contour_of(mask), []
+    outline = contour_of(mask)
+    pairs: list[np.ndarray] = []
     rim = cv2.convexHull(cv2.findNonZero(nucleus.astype(np.uint8)))[:, 0]
     while True:
         on_outline = np.flatnonzero((outline[:, None] == poles).all(axis=2).any(axis=1))
-        best = (_circularity(outline) + gain, outline, None)
+        best: tuple[float, np.ndarray, np.ndarray | None] = (_circularity(outline) + gain, outline, None)
         for first, second in combinations(on_outline, 2):
             for side in (outline[first : second + 1], np.concatenate([outline[second:], outline[: first + 1]])):
                 if (score := _circularity(side)) > best[0] and _holds(side, rim):
@@ -83,7 +84,7 @@ def pole_pairs(mask: np.ndarray, nucleus: np.ndarray, poles: np.ndarray, gain: f
 def _holds(outline: np.ndarray, points: np.ndarray) -> bool:
     return all(cv2.pointPolygonTest(outline, point, True) > -2 for point in points.tolist())
 
-# %% ../nbs/06c_poles.ipynb #7a13a43e
+# %% ../nbs/06c_poles.ipynb #6c0f603c
 class Split(NamedTuple):
     "The steps of cutting a cell free."
 

@@ -20,7 +20,7 @@ from ..methods.estimators import FeatureExtractor, Segmenter
 from .classical import at_most
 from .evaluation import evaluate
 
-# %% ../../nbs/study/45a_comparison.ipynb #b0b3b197
+# %% ../../nbs/study/45a_comparison.ipynb #5af9fe4b
 REPORTED = {  # what each set's labels can measure
     "zheng": ("cell_dice", "nucleus_dice", "nucleus_pixel_recall", "cytoplasm_pixel_recall"),
     "bccd": ("f1",),
@@ -34,7 +34,8 @@ REPORTED = {  # what each set's labels can measure
 
 def measures(sets: Mapping[str, int], split: str, data: Path | None = None, **options: Any) -> pd.Series:
     "The reported measures on up to so many images of each set; `options` are those of `evaluate`."
-    data, found = data or data_folder(), {}
+    data = data or data_folder()
+    found: dict[tuple[str, str], float] = {}
     for name, most in sets.items() if data else ():
         result = evaluate(at_most(read_labelled(Path(data or "", name, split)), most), **options).measures
         found |= {(name, key): result.get(key, np.nan) for key in REPORTED.get(name, ("f1", "cell_dice"))}
@@ -49,7 +50,7 @@ def departures(
     table = pd.DataFrame({row: measures(sets, "train", data, method=method, params=rows[row]) for row in rows}).T
     return table[[column for column in table if "pixel" not in column[1] and column[1] != "accuracy"]].round(3)
 
-# %% ../../nbs/study/45a_comparison.ipynb #aedae357
+# %% ../../nbs/study/45a_comparison.ipynb #56dee2d7
 def _row(image: LabelledImage, method: str) -> np.ndarray:
     return FeatureExtractor("all").transform(Segmenter(method).transform([image.path]))[0]
 

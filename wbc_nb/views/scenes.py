@@ -27,7 +27,7 @@ from ..study.drawn import DrawnField, draw_field
 from ..view import field_of_view
 from .explorer import menu
 
-# %% ../../nbs/views/62b_scenes.ipynb #e3792714
+# %% ../../nbs/views/62b_scenes.ipynb #6c5e50f2
 Source = ImageSource | DrawnField | None  # an array, a file, a folder, a drawn field, or our drawn sample
 SIZE = 0.25  # µm a pixel of a scene
 
@@ -46,7 +46,7 @@ class Scene:
         "At the working scale, and at most 100 × 75 µm around the strongest nucleus."
         small = rescale(self.full, self.um_per_px / SIZE)
         purple = opened(nuclear_stain(density(even_light(small, SIZE))), 2 / SIZE)
-        y, x = np.unravel_index(purple.argmax(), purple.shape)
+        y, x = divmod(int(purple.argmax()), purple.shape[1])
         top, left = max(0, min(y - 150, len(small) - 300)), max(0, min(x - 200, small.shape[1] - 400))
         return np.ascontiguousarray(small[top : top + 300, left : left + 400])
 
@@ -64,7 +64,7 @@ def sample() -> DrawnField:
     types = ["segmented_neutrophil", "monocyte", "lymphocyte", "eosinophil"]
     return draw_field(seed=4, shape=(330, 440), labels=types, touching=True, cast=(1, 0.95, 0.82), uneven=0.2)
 
-# %% ../../nbs/views/62b_scenes.ipynb #20d5c0f4
+# %% ../../nbs/views/62b_scenes.ipynb #76493162
 def scenes(
     source: Source, um_per_px: float | None = None
 ) -> tuple[Callable[[int], Scene], dict[str, widgets.ValueWidget]]:
