@@ -7,7 +7,7 @@ __all__ = ['Job', 'CLEANING_SETS', 'SIZE', 'CROWDED', 'FIVE', 'CAO_CLASSES', 'CL
            'densities_of', 'Candidates', 'candidates_in', 'cleaning_examples', 'fit_cleaning', 'cells_in',
            'cell_examples', 'fit_classifier', 'fit_all']
 
-# %% ../../nbs/study/45_classical.ipynb #b9e817c0
+# %% ../../nbs/study/45_classical.ipynb #91b3979d
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -48,7 +48,7 @@ def at_most(images: list[LabelledImage], limit: int) -> list[LabelledImage]:
 def densities_of(image: np.ndarray) -> np.ndarray:
     return density(balance(image, white_point(image)))
 
-# %% ../../nbs/study/45_classical.ipynb #4301a908
+# %% ../../nbs/study/45_classical.ipynb #ee5689fb
 CLEANING_SETS = {"krd": 200, "bccd": 150, "pig": 20, "chula": 23, "zheng": 263, "segpc": 130}
 CLEANING_SETS |= {"pbc": 40, "raabin": 90, "lmu": 40, "mll": 25}
 SIZE = benomar.BenomarParams().resolution
@@ -130,7 +130,7 @@ def fit_cleaning(examples: list[tuple[np.ndarray, str, str]]) -> Model:
         forest, method="cleaning", classifier="forest", feature_names=CANDIDATE_FEATURES, training_sets=names
     )
 
-# %% ../../nbs/study/45_classical.ipynb #3187704c
+# %% ../../nbs/study/45_classical.ipynb #2d5a259c
 FIVE = ("neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil")
 CAO_CLASSES = {label: label for label in ("segmented_neutrophil", "band_neutrophil", "erythroblast", "lymphocyte")}
 CAO_CLASSES |= dict.fromkeys(

@@ -20,7 +20,7 @@ from .pictures import overlay, with_boxes, with_points
 from .scenes import SIZE, Scene, Source, scenes
 from ..watershed import find_markers, flood, otsu, tidy_nucleus
 
-# %% ../../nbs/views/63_explore_stages.ipynb #2935aaeb
+# %% ../../nbs/views/63_explore_stages.ipynb #5d69a638
 TRANSFORMS = ("R + B − G, fixed stretch", "R + B − G, printed stretch", "HSG", "BSG")
 
 
@@ -57,7 +57,7 @@ def colour(source: Source = None, um_per_px: float | None = None) -> Explorer:
     controls["bsg_lambda"] = slider(1, 0, 1, 0.05)
     return Explorer(lambda image=0, **values: colour_view(scene(image), **values), controls, "transform")
 
-# %% ../../nbs/views/63_explore_stages.ipynb #d53d46fc
+# %% ../../nbs/views/63_explore_stages.ipynb #c0ef2d50
 def sam_view(scene: Scene, rounds: int, around_anchors: bool, lobe_gap: float) -> Frame:
     "The histogram after so many `rounds`, what they leave, and the regions that follow from all four levels."
     field = scene.cao

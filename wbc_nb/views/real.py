@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CREDITS', 'on_real_smears', 'worst_real_fields']
 
-# %% ../../nbs/views/64b_real.ipynb #53f82642
+# %% ../../nbs/views/64b_real.ipynb #d76a4edf
 from pathlib import Path
 
 from IPython.display import HTML, display

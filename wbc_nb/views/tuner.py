@@ -63,7 +63,7 @@ def search(params: Params, outlined: Sequence[tuple[Scene, np.ndarray]]) -> tupl
                 params, best = tried, reached
     return params, before, best
 
-# %% ../../nbs/views/64_tuner.ipynb #179cac10
+# %% ../../nbs/views/64_tuner.ipynb #c978e2f4
 def _true_cells(labelled: LabelledImage, scene: Scene) -> np.ndarray:
     (top, bottom), (left, right) = scene.margins
     height, width = scene.full.shape[:2]
@@ -92,7 +92,7 @@ def _control(params: Params, field: dataclasses.Field[Any]) -> widgets.ValueWidg
     control.tooltip = about["about"] + (f" ({about['unit']})" if about["unit"] else "")
     return control
 
-# %% ../../nbs/views/64_tuner.ipynb #18e8ff4e
+# %% ../../nbs/views/64_tuner.ipynb #371c7257
 class Tuner(Explorer):
     "Tune one method, beside the other two at their defaults."
 
