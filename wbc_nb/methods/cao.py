@@ -6,7 +6,7 @@
 __all__ = ['DEPARTURES', 'PAPER', 'METHOD', 'CaoParams', 'enhanced_image', 'nuclear_mask', 'Located', 'locate', 'CellSteps',
            'cell_steps', 'candidates', 'segment']
 
-# %% ../../nbs/methods/23_cao.ipynb #8d918cab
+# %% ../../nbs/methods/23_cao.ipynb #9d893304
 from dataclasses import dataclass
 from typing import NamedTuple
 
