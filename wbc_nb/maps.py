@@ -56,15 +56,19 @@ def predict_maps(image: np.ndarray, network: Callable[[np.ndarray], np.ndarray],
             maps[:, top : top + tile, left : left + tile] = part[:, above : above + tile, before : before + tile]
     return maps[:, :height, :width]
 
-# %% ../nbs/06_maps.ipynb #ae179b7c
+# %% ../nbs/06_maps.ipynb #26eca0fd
 def split_cells(
     maps: np.ndarray,
+    nuclear: np.ndarray,  # the pixels that are surely nucleus
     core: float = 0.6,  # the level of the core map that starts a cell
     min_area: float = 16,  # µm² of a cell
     min_nucleus: float = 4,  # µm² of nucleus in it
+    min_cut_nucleus: float = 4,  # the same, for a cell that the edge cuts
 ) -> np.ndarray:
     "A label image at the scale of the maps."
     labels, count, pixel = np.zeros(maps.shape[1:], np.int32), 0, MAP_UM_PER_PX**2
+    border = np.ones(labels.shape, bool)
+    border[1:-1, 1:-1] = False
     clumps = cv2.connectedComponents((maps[0] > 0).astype(np.uint8), connectivity=4)[1]
     for number, box in regions(clumps):
         clump = clumps[box] == number
@@ -75,9 +79,10 @@ def split_cells(
         markers = keep(cores, np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] * pixel >= 2) + 1)
         cells = flood(maps[2][box], markers, clump) if markers.max() > 1 else clump * markers.max()
         areas, nuclei = (
-            np.bincount(cells[mask], minlength=cells.max() + 1)[1:] * pixel for mask in (clump, maps[1][box] > 0)
+            np.bincount(cells[mask], minlength=cells.max() + 1)[1:] * pixel for mask in (clump, nuclear[box])
         )
-        cells = keep(cells, np.flatnonzero((areas >= min_area) & (nuclei >= min_nucleus)) + 1)
+        needed = np.where(np.isin(np.arange(1, len(areas) + 1), cells[border[box]]), min_cut_nucleus, min_nucleus)
+        cells = keep(cells, np.flatnonzero((areas >= min_area) & (areas > 0) & (nuclei >= needed)) + 1)
         labels[box][cells > 0] = cells[cells > 0] + count
         count += cells.max()
     return labels
@@ -123,20 +128,22 @@ def central_object(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
     blobs = cv2.connectedComponents(dark.astype(np.uint8), connectivity=4)[1]
     return ndimage.binary_fill_holes(blobs == blobs[peak])
 
-# %% ../nbs/06_maps.ipynb #3691aa57
+# %% ../nbs/06_maps.ipynb #e5bebbfa
 def outline(
     image: np.ndarray,
     um_per_px: float,
     network: Callable[[np.ndarray], np.ndarray],
     crops: bool = False,  # only the object at the centre
     uneven: bool = True,  # allow for uneven light; a crop shows too little glass for that
+    certainty: float = 0.5,  # the least probability of a pixel that is surely nucleus
+    palest: float = 2,  # and its most green light, as a share of the glass's
     **limits: float,  # as for `split_cells`
 ) -> tuple[np.ndarray, np.ndarray]:
     "The cell and nucleus labels of an RGB image."
     small = shrink(image, um_per_px / MAP_UM_PER_PX)
     small = flatten(small) if uneven and not crops else whiten(small, white_point(image))
     maps = predict_maps(small, network)
-    labels = split_cells(maps, **limits)
+    labels = split_cells(maps, (maps[1] > logit(certainty)) & (small[..., 1] < palest * GLASS), **limits)
     if crops:
         central = central_object(small, labels)
         if not labels[central].any():
@@ -144,7 +151,7 @@ def outline(
         labels = central.astype(np.int32)
     return enlarge(labels, maps, image.shape)
 
-# %% ../nbs/06_maps.ipynb #347d38c7
+# %% ../nbs/06_maps.ipynb #90c2048b
 PATCH, PATCH_UM_PER_PX = 96, 0.21
 
 
@@ -159,13 +166,24 @@ def fade(patch: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return cv2.blendLinear(patch, np.full_like(patch, GLASS), weight, 1 - weight)
 
 
-def patches(image: np.ndarray, cell_labels: np.ndarray, um_per_px: float, white: np.ndarray) -> np.ndarray:
+def _long_axis(patch: np.ndarray) -> float:
+    moments = cv2.moments(np.maximum(GLASS - patch[..., 1].astype(np.float32), 0) ** 2)
+    return 0.5 * np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"])
+
+
+def patches(
+    image: np.ndarray, cell_labels: np.ndarray, um_per_px: float, white: np.ndarray, align: bool = False
+) -> np.ndarray:
     "A patch for each cell: (cells, `PATCH`, `PATCH`, 3)."
     found, step = [], PATCH_UM_PER_PX / um_per_px
     for number, box in regions(cell_labels):
         own = (cell_labels[box] == number).view(np.uint8)
         middle, corner = (np.array(own.shape) - 1) / 2, np.array([side.start for side in box])
-        cell = window(own, middle, step, PATCH, outside=0, smooth=False)
-        cell[PATCH // 2, PATCH // 2] |= not cell.any()  # a speck keeps a pixel
-        found.append(fade(whiten(window(image, corner + middle, step, PATCH), white), halo(cell)))
+        angle = 0.0
+        for _ in range(1 + align):
+            cell = window(own, middle, step, PATCH, angle, outside=0, smooth=False)
+            cell[PATCH // 2, PATCH // 2] |= not cell.any()  # a speck keeps a pixel
+            patch = fade(whiten(window(image, corner + middle, step, PATCH, angle), white), halo(cell))
+            angle = _long_axis(patch)
+        found.append(patch)
     return np.array(found, np.float32).reshape(-1, PATCH, PATCH, 3)

@@ -20,7 +20,7 @@ from .last_layer import adapt, assemble, embed, take_apart
 from .method import Method, Outlines, Params, parameter
 from .scale import bundled_network, run_network
 
-# %% ../../nbs/methods/26_learned.ipynb #39b19c0a
+# %% ../../nbs/methods/26_learned.ipynb #8286602f
 @dataclass(frozen=True)
 class LearnedParams(Params):
     "How the network's maps become cells."
@@ -28,23 +28,26 @@ class LearnedParams(Params):
     core: float = parameter(0.6, "level of the core map that starts a cell; higher splits more", 0.05, 0.95)
     min_area: float = parameter(16.0, "least area of a cell", 0, 200, "µm²")
     min_nucleus: float = parameter(4.0, "least area of nucleus in a cell", 0, 100, "µm²")
+    min_cut_nucleus: float = parameter(1.0, "the same, in a cell that the edge cuts", 0, 100, "µm²")
+    certainty: float = parameter(0.75, "least probability of the pixels that make up that area", 0.05, 0.99)
+    palest: float = parameter(0.7, "most green light that those pixels pass, as a share of the glass's", 0.1, 2)
 
 
 def segment(image: np.ndarray, um_per_px: float, params: LearnedParams, crops: bool = False) -> Outlines:
     "The labels of cells and nuclei, by the bundled segmenter."
     return outline(image, um_per_px, partial(run_network, bundled_network("segmenter")), crops, **vars(params))
 
-# %% ../../nbs/methods/26_learned.ipynb #17a1a725
+# %% ../../nbs/methods/26_learned.ipynb #9fb9f5f2
 def describe(image: np.ndarray, cells: np.ndarray, nuclei: np.ndarray, um_per_px: float) -> np.ndarray:
     "A patch for each cell."
-    return patches(image, cells, um_per_px, white_point(image))
+    return patches(image, cells, um_per_px, white_point(image), align=True)
 
 
 def embeddings(image: np.ndarray, cells: np.ndarray, um_per_px: float) -> np.ndarray:
     "The bundled network's 256 numbers for each cell of any label image, for use with any estimator."
     return embed(bundled_model("learned").content, describe(image, cells, cells, um_per_px))
 
-# %% ../../nbs/methods/26_learned.ipynb #79000ae4
+# %% ../../nbs/methods/26_learned.ipynb #b764fdeb
 def fit(inputs: np.ndarray, labels: Sequence[str], classifier: str | None = None, sets: Sequence[str] = ()) -> Model:
     "A model from patches and their labels."
     from onnx import helper, load_from_string  # slow to import, and counting does not need it
@@ -68,4 +71,4 @@ def fit(inputs: np.ndarray, labels: Sequence[str], classifier: str | None = None
     return from_graph(embedder, method="learned", classes=last.classes, classifier=kind, training_sets=sets)
 
 
-METHOD = Method("learned", {"default": LearnedParams()}, segment, describe, fit, review_below=0.8)
+METHOD = Method("learned", {"default": LearnedParams()}, segment, describe, fit, review_below=0.9)

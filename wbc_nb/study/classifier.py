@@ -168,7 +168,7 @@ class Embedder(nn.Module):
     def forward(self, patches: Tensor) -> Tensor:
         return (self.embed(patches) + self.embed(patches.flip(1, 2))) / 2
 
-# %% ../../nbs/study/57_classifier.ipynb #7b9d8d00
+# %% ../../nbs/study/57_classifier.ipynb #e4496481
 def _doubt(cell: Cell) -> float:
     return 0.6 if cell.example.source in ("jhu", "bccd") or cell.label == NOT_PLASMA else 0.1
 
@@ -180,7 +180,7 @@ def _chances(cells: list[Cell]) -> np.ndarray:
     return chances / chances.sum()
 
 
-def train_embedder(cells: list[Cell], steps: int, checkpoint: Path, network: Embedder, seed: int = 0) -> None:
+def train_embedder(cells: list[Cell], steps: int, checkpoint: Path, network: Embedder, finish: bool = False) -> None:
     "Train `network` in place, on the cells that are not held out."
     cells = [cell for cell in cells if not cell.example.held_out]
     chances, sources = _chances(cells), dict.fromkeys(cell.example.source for cell in cells)
@@ -192,7 +192,10 @@ def train_embedder(cells: list[Cell], steps: int, checkpoint: Path, network: Emb
 
     def loss(rng: Generator) -> Tensor:
         batch = [cells[n] for n in rng.choice(len(cells), 64, p=chances)]
-        patches = [redraw(cell, rng, any_cell(rng, 0.45), any_cell(rng, 0.25), rng.uniform(0.3, 1.1)) for cell in batch]
+        restained, least, most = (0.35, 0.15, 1.0) if finish else (0.45, 0.3, 1.1)
+        patches = [
+            redraw(cell, rng, any_cell(rng, restained), any_cell(rng, 0.25), rng.uniform(least, most)) for cell in batch
+        ]
         logs = network.head(network.embed(torch.from_numpy(np.array(patches)))).log_softmax(1)
         barred = torch.from_numpy(~np.array([allowed(cell.label) for cell in batch]))
         doubt = torch.tensor([_doubt(cell) for cell in batch])
@@ -200,7 +203,10 @@ def train_embedder(cells: list[Cell], steps: int, checkpoint: Path, network: Emb
             (1 - (doubt * logs.masked_fill(barred, -torch.inf).logsumexp(1)).exp()) / doubt
         ).mean() - 0.01 * logs.mean()
 
-    fit(network, loss, steps, checkpoint, rate=0.007, seed=seed, decay=2500)
+    if finish:
+        fit(network, loss, steps, checkpoint, rate=0.0033, seed=1)
+    else:
+        fit(network, loss, steps, checkpoint, rate=0.007, decay=2500, final=0.5)
 
 # %% ../../nbs/study/57_classifier.ipynb #ac998ec3
 def temperature(logits: np.ndarray, labels: list[str]) -> float:
@@ -212,7 +218,7 @@ def temperature(logits: np.ndarray, labels: list[str]) -> float:
 
     return float(minimize_scalar(loss, bounds=(0.3, 3)).x)
 
-# %% ../../nbs/study/57_classifier.ipynb #1e9bb78a
+# %% ../../nbs/study/57_classifier.ipynb #44ab62ca
 def export_model(
     network: Embedder, cells: list[Cell], sets: Sequence[str], seed: int = 0, remembered: int = 32
 ) -> Model:
@@ -228,6 +234,7 @@ def export_model(
     sound = [cell for cell in cells if _doubt(cell) < 0.5]
     if held_out := [cell for cell in sound if cell.example.held_out]:
         weights /= temperature(embeddings(held_out) @ weights[:-1] + weights[-1], [cell.label for cell in held_out] * 2)
+    weights[-1] -= np.isin(CLASSES, ["smudge", "artefact"])
     kinds = [[cell for cell in cells if cell.label == name] for name in CLASSES]
     memory = [embeddings([kind[n] for n in rng.choice(len(kind), remembered // 2, p=_chances(kind))]) for kind in kinds]
     return assemble(onnx.load_from_string(embedder), LastLayer(list(CLASSES), weights, np.array(memory)), sets)

@@ -47,8 +47,15 @@ def _seeded(kind: Callable[[], Any]) -> Any:
     torch.manual_seed(0)
     return kind()
 
-# %% ../../nbs/study/58_recipe.ipynb #579a5f67
-STEPS = {"first_scale": 4000, "first_segmenter": 2200, "scale": 2000, "segmenter": 6400, "classifier": 5500}
+# %% ../../nbs/study/58_recipe.ipynb #60d23340
+STEPS = {
+    "first_scale": 4000,
+    "first_segmenter": 2200,
+    "scale": 2000,
+    "segmenter": 6400,
+    "classifier": 3300,
+    "finish": 700,
+}
 
 
 def train_networks(
@@ -74,6 +81,7 @@ def train_networks(
     (out / "scale.onnx").write_bytes(train_scale(measured, *plan["scale"], scale, seed=1, wide=True))
     (out / "segmenter.onnx").write_bytes(train_segmenter(outlines, *plan["segmenter"], segmenter, seed=1, harsh=True))
     train_embedder(cells, *plan["classifier"], embedder)
+    train_embedder(cells, *plan["finish"], embedder, finish=True)
     export_model(embedder, cells, sets).save(out / "learned.onnx")
 
 
