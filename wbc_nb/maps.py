@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAP_UM_PER_PX', 'GLASS', 'PATCH', 'PATCH_UM_PER_PX', 'whiten', 'flatten', 'shrink', 'predict_maps', 'split_cells',
-           'enlarge', 'central_object', 'outline', 'halo', 'fade', 'patches']
+           'enlarge', 'central_object', 'without_paint', 'outline', 'halo', 'fade', 'patches']
 
 # %% ../nbs/06_maps.ipynb #ac2eed18
 from collections.abc import Callable
@@ -128,7 +128,17 @@ def central_object(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
     blobs = cv2.connectedComponents(dark.astype(np.uint8), connectivity=4)[1]
     return ndimage.binary_fill_holes(blobs == blobs[peak])
 
-# %% ../nbs/06_maps.ipynb #e5bebbfa
+# %% ../nbs/06_maps.ipynb #c599fd04
+def without_paint(image: np.ndarray, labels: np.ndarray, most: float) -> np.ndarray:
+    "`labels` without the regions in which more than the share `most` of the dark pixels have no texture at all."
+    numbers = []
+    for number, box in regions(labels):
+        dark = (labels[box] == number) & (image[box][..., 1] < GLASS / 2)
+        flat = cv2.morphologyEx(image[box], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))[dark].max(axis=1) <= 1
+        numbers += [number] * bool(flat.sum() <= most * dark.sum())
+    return keep(labels, numbers)
+
+# %% ../nbs/06_maps.ipynb #99d42225
 def outline(
     image: np.ndarray,
     um_per_px: float,
@@ -137,6 +147,7 @@ def outline(
     uneven: bool = True,  # allow for uneven light; a crop shows too little glass for that
     certainty: float = 0.5,  # the least probability of a pixel that is surely nucleus
     palest: float = 2,  # and its most green light, as a share of the glass's
+    paint: float = 1,  # as for `without_paint`
     **limits: float,  # as for `split_cells`
 ) -> tuple[np.ndarray, np.ndarray]:
     "The cell and nucleus labels of an RGB image."
@@ -149,6 +160,8 @@ def outline(
         if not labels[central].any():
             maps[0] = 1
         labels = central.astype(np.int32)
+    else:
+        labels = without_paint(small, labels, paint)
     return enlarge(labels, maps, image.shape)
 
 # %% ../nbs/06_maps.ipynb #90c2048b

@@ -20,7 +20,7 @@ from .last_layer import adapt, assemble, embed, take_apart
 from .method import Method, Outlines, Params, parameter
 from .scale import bundled_network, run_network
 
-# %% ../../nbs/methods/26_learned.ipynb #8286602f
+# %% ../../nbs/methods/26_learned.ipynb #c0d27a6f
 @dataclass(frozen=True)
 class LearnedParams(Params):
     "How the network's maps become cells."
@@ -29,6 +29,7 @@ class LearnedParams(Params):
     min_area: float = parameter(16.0, "least area of a cell", 0, 200, "µm²")
     min_nucleus: float = parameter(4.0, "least area of nucleus in a cell", 0, 100, "µm²")
     min_cut_nucleus: float = parameter(1.0, "the same, in a cell that the edge cuts", 0, 100, "µm²")
+    paint: float = parameter(0.35, "share of dark pixels without any texture above which a region is a painted mark")
     certainty: float = parameter(0.75, "least probability of the pixels that make up that area", 0.05, 0.99)
     palest: float = parameter(0.7, "most green light that those pixels pass, as a share of the glass's", 0.1, 2)
 
