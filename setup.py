@@ -13,5 +13,9 @@ setup(
     description=settings["description"],
     keywords=settings["keywords"].split(),
     install_requires=settings["requirements"].split(),
-    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("app", "cluster", "train", "dev")},
+    extras_require={
+        name.removesuffix("_requirements"): value.split()
+        for name, value in settings.items()
+        if name.endswith("_requirements")
+    },
 )

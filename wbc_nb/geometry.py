@@ -20,14 +20,15 @@ def rescale(image: np.ndarray, factor: float) -> np.ndarray:
     height, width = (max(1, round(side * factor)) for side in image.shape[:2])
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC)
 
-# %% ../nbs/07_geometry.ipynb #33f8f8e1
+# %% ../nbs/07_geometry.ipynb #ea324bff
 def regions(labels: np.ndarray, margin: int = 0) -> Iterator[tuple[int, tuple[slice, slice]]]:
     "The number of each cell, with the rows and columns of its box, widened by `margin` within the image."
-    for number, box in enumerate(ndimage.find_objects(labels), 1):
+    x, y, width, height = cv2.boundingRect((labels != 0).view(np.uint8))  # most of a photo holds no cell
+    for number, box in enumerate(ndimage.find_objects(labels[y : y + height, x : x + width]) if width else (), 1):
         if box is not None:
             rows, columns = (
-                slice(max(0, side.start - margin), min(size, side.stop + margin))
-                for side, size in zip(box, labels.shape, strict=True)
+                slice(max(0, start + side.start - margin), min(size, start + side.stop + margin))
+                for side, start, size in zip(box, (y, x), labels.shape, strict=True)
             )
             yield number, (rows, columns)
 

@@ -76,7 +76,7 @@ def rough_scale(image: np.ndarray, read: Reader) -> float:
     best = np.convolve(votes, [1, 2, 3, 2, 1], "same").argmax()
     return float(BINS[0] * 2 ** (best / 8) * SIZE / short)
 
-# %% ../nbs/05_scale.ipynb #439cc6a2
+# %% ../nbs/05_scale.ipynb #b919069d
 class Survey(NamedTuple):
     "A first look at an image."
 
@@ -85,9 +85,9 @@ class Survey(NamedTuple):
     blurred: float  # the probability that it is too blurred to read
 
 
-def survey(image: np.ndarray, read: Reader) -> Survey:
-    "The scale of `image`, and whether it can be read."
-    side = min(*image.shape[:2], 32 / rough_scale(image, read))
+def survey(image: np.ndarray, read: Reader, about: float | None = None) -> Survey:
+    "The scale of `image`, and whether it can be read. A scale that is known to be `about` right spares the first pass."
+    side = min(*image.shape[:2], 32 / (about or rough_scale(image, read)))
     rows = read(np.array(spread(image, side, 8))).astype(float) + 1e-4
     in_range = rows[:, : len(BINS)].sum(axis=1)
     pooled = softmax(2 * np.average(np.log(rows[:, : len(BINS)]), axis=0, weights=in_range))

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SPECIMENS', 'MAX_FIELD_MM2', 'Settings', 'make_settings', 'Field', 'cell_table', 'no_cells', 'outline',
-           'analyse_pixels', 'analyse']
+           'classify_cells', 'analyse_pixels', 'analyse']
 
 # %% ../../nbs/counting/31_analyse.ipynb #c5a2c8f3
 import os
@@ -134,7 +134,7 @@ def no_cells(settings: Settings) -> pd.DataFrame:
     "The usual columns, without a row."
     return cell_table(np.zeros((1, 1), np.int32), np.empty((0, 1)), settings)
 
-# %% ../../nbs/counting/31_analyse.ipynb #d211fca1
+# %% ../../nbs/counting/31_analyse.ipynb #4cf65275
 def outline(image: np.ndarray, settings: Settings) -> tuple[Outlines, float]:
     "The outlines of an image's cells, and the scale at which they were sought."
     um_per_px = settings.um_per_px or settings.scale(estimate_scale(image))
@@ -145,20 +145,25 @@ def outline(image: np.ndarray, settings: Settings) -> tuple[Outlines, float]:
     return settings.choice.method.segment(image, um_per_px, settings.choice.params, settings.crops), um_per_px
 
 
+def classify_cells(image: np.ndarray, view: View, settings: Settings) -> Field:
+    "Outline, describe and classify the cells in a `view` of `image`."
+    (cells, nuclei), um_per_px = outline(view.image, settings)
+    inputs = settings.choice.method.describe(view.image, cells, nuclei, um_per_px)
+    at_rim = view.outside is not None and view.at_rim(cells)
+    cells, nuclei = view.placed(cells), view.placed(nuclei)
+    table = cell_table(cells, settings.choice.model.probabilities(inputs), settings, at_rim)
+    return Field(image, table, cells, nuclei, um_per_px)
+
+
 def analyse_pixels(image: np.ndarray, settings: Settings) -> Field:
-    "Check, outline, describe and classify."
+    "Check an image, and classify its cells if it can be read."
     view = settings.view(image)
     survey = survey_image(view.image)
     um_per_px, (status, reason) = settings.scale(survey.um_per_px), check_quality(view.image, survey)
     if status != "ok":
         nothing = np.zeros(image.shape[:2], np.int32)
         return Field(image, no_cells(settings), nothing, nothing, um_per_px, status, reason)
-    (cells, nuclei), _ = outline(view.image, settings._replace(um_per_px=um_per_px))
-    inputs = settings.choice.method.describe(view.image, cells, nuclei, um_per_px)
-    at_rim = view.outside is not None and view.at_rim(cells)
-    cells, nuclei = view.placed(cells), view.placed(nuclei)
-    table = cell_table(cells, settings.choice.model.probabilities(inputs), settings, at_rim)
-    return Field(image, table, cells, nuclei, um_per_px)
+    return classify_cells(image, view, settings._replace(um_per_px=um_per_px))
 
 
 def analyse(

@@ -32,7 +32,7 @@ def _checked(label: str) -> str:
         raise ValueError(f"a label needs 1 to 80 printable characters, not {label[:90]!r}")
     return as_label(label.strip())
 
-# %% ../../nbs/counting/35b_review.ipynb #888219c3
+# %% ../../nbs/counting/35b_review.ipynb #8a227298
 class Recounted(ValueError):
     "The folder was counted again since it was opened, so its cells have other numbers."
 
@@ -91,6 +91,8 @@ class Review:
         page = self.pages.get(image)
         if page is None or not (0 <= x < page.width and 0 <= y < page.height):
             raise ValueError(f"({x:.0f}, {y:.0f}) is not a place in a counted image {image!r}")
+        if page.is_slide:
+            raise ValueError("the map of a slide is too coarse to add a cell on")
         half, images = round(ADDED_UM / 2 / page.um_per_px), self.count.images
         box = round(x) - half, round(y) - half, round(x) + half, round(y) + half
         new = Correction(images["sample"][images["image"] == image].item(), image, page.digest, box, _checked(label))

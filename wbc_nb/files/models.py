@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'WEIGHTS', 'session', 'Model', 'from_graph', 'from_estimator', 'read_model', 'bundled_model']
 
-# %% ../../nbs/files/13_models.ipynb #1a31193c
+# %% ../../nbs/files/13_models.ipynb #f07fdde1
 import hashlib
 import json
 import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-# %% ../../nbs/files/13_models.ipynb #32969cf4
+# %% ../../nbs/files/13_models.ipynb #c50bf2b8
 FORMAT_VERSION = 1
 WEIGHTS = Path(str(files("wbc_nb"))) / "weights"
 
@@ -54,7 +54,7 @@ class Model:
     def classes(self) -> list[str]:
         return self.about("classes")
 
-    @property
+    @cached_property
     def sha256(self) -> str:
         return hashlib.sha256(self.content).hexdigest()
 

@@ -23,7 +23,7 @@ from filelock import FileLock, Timeout
 from .images import RUN_FILE, is_results
 from .tables import as_numbers, read_table, wrong_value
 
-# %% ../../nbs/files/14_results.ipynb #3cc42ae0
+# %% ../../nbs/files/14_results.ipynb #fa29fff3
 RESULTS_VERSION = 1
 
 
@@ -44,7 +44,8 @@ def read_run(folder: Path) -> dict[str, Any]:
 
 
 def _files(folder: Path) -> set[str]:
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    below = ((os.path.relpath(root, folder).replace(os.sep, "/"), names) for root, _, names in os.walk(folder))
+    return {f"{root}/{name}".removeprefix("./") for root, names in below for name in names}
 
 # %% ../../nbs/files/14_results.ipynb #8fe10bcf
 def _earlier_files(out: Path, kind: str) -> set[str]:
@@ -63,7 +64,7 @@ def _earlier_files(out: Path, kind: str) -> set[str]:
         raise ValueError(f"{out} holds files that are not the results of a count; choose a new or empty folder")
     return set()
 
-# %% ../../nbs/files/14_results.ipynb #76b16d88
+# %% ../../nbs/files/14_results.ipynb #47de6873
 def _move_in(staged: Path, out: Path, names: list[str], earlier: set[str]) -> None:
     for name in names:
         if name in earlier:
@@ -75,6 +76,12 @@ def _move_in(staged: Path, out: Path, names: list[str], earlier: set[str]) -> No
         tempfile.TemporaryFile(dir=folder).close()
     for name in names:
         (staged / name).replace(out / name)
+
+
+def _write_run(folder: Path, run: Mapping[str, Any], files: set[str]) -> Path:
+    record = {**run, "format_version": RESULTS_VERSION, "files": sorted(files - {RUN_FILE})}
+    (folder / RUN_FILE).write_text(json.dumps(record, indent=2) + "\n")
+    return folder / RUN_FILE
 
 
 def _remove(out: Path, names: set[str]) -> None:
@@ -100,12 +107,13 @@ def writing(path: Path, lock: str) -> Iterator[None]:
         where = f" ({error.filename})" if error.filename and lock not in str(error.filename) else ""
         raise OSError(f"cannot write to {path}: {error.strerror}{where}. What it held is unchanged") from error
 
-# %% ../../nbs/files/14_results.ipynb #e07017e9
+# %% ../../nbs/files/14_results.ipynb #5ed65469
 @contextlib.contextmanager
 def results_folder(
     out: Path,
     run: Mapping[str, Any],  # read once the files are written
     keep: Callable[[str], bool] = lambda name: False,  # which earlier files stay, if they are not written anew
+    then: Callable[[], None] = lambda: None,  # a last step, while the lock is still held
 ) -> Iterator[Path]:
     "A folder to write into, whose files move to `out`, with a `run.json`, if all goes well."
     kind = run.get("kind", "count")
@@ -119,10 +127,13 @@ def results_folder(
             yield staged
             written = _files(staged)
             files = sorted({*written, *filter(keep, earlier - {RUN_FILE})})
-            record = {**run, "format_version": RESULTS_VERSION, "files": files}
-            (staged / RUN_FILE).write_text(json.dumps(record, indent=2) + "\n")
+            _write_run(
+                staged, run, {*files, *earlier}
+            )  # if killed from here on, no file of a count passes for the user's
             _move_in(staged, out, [RUN_FILE, *sorted(written)], earlier)
-        _remove(out, earlier - {RUN_FILE, *files})
+            _remove(out, earlier - {RUN_FILE, *files})
+            _write_run(staged, run, set(files)).replace(out / RUN_FILE)
+        then()
 
 # %% ../../nbs/files/14_results.ipynb #655cb770
 def write_file(path: Path, content: bytes | str) -> None:

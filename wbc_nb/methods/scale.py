@@ -13,7 +13,7 @@ import numpy as np
 from ..files.models import WEIGHTS, session
 from ..scale import Survey, survey
 
-# %% ../../nbs/methods/21_scale.ipynb #6e966755
+# %% ../../nbs/methods/21_scale.ipynb #654c6e5f
 @cache
 def bundled_network(name: str) -> bytes:
     "An ONNX file that comes with the package."
@@ -25,9 +25,9 @@ def run_network(network: bytes, images: np.ndarray) -> np.ndarray:
     return session(network).run(None, {"images": images})[0]
 
 
-def survey_image(image: np.ndarray, network: bytes | None = None) -> Survey:
+def survey_image(image: np.ndarray, network: bytes | None = None, about: float | None = None) -> Survey:
     "The scale of an RGB image, and whether it is a smear in focus, by `network` or the bundled one."
-    return survey(np.ascontiguousarray(image), partial(run_network, network or bundled_network("scale")))
+    return survey(np.ascontiguousarray(image), partial(run_network, network or bundled_network("scale")), about)
 
 
 def estimate_scale(image: np.ndarray) -> float:

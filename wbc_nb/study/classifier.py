@@ -6,10 +6,10 @@
 __all__ = ['CLASSES', 'NOT_PLASMA', 'allowed', 'Cell', 'labelled_cells', 'red_cell', 'cleaned', 'redraw', 'plain_patch',
            'Embedder', 'train_embedder', 'temperature', 'export_model']
 
-# %% ../../nbs/study/57_classifier.ipynb #e4ec8b27
+# %% ../../nbs/study/57_classifier.ipynb #c3bbe928
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -33,7 +33,7 @@ from .examples import Example
 from .fitting import conv, fit, to_onnx
 from .outlines import Outlined
 
-# %% ../../nbs/study/57_classifier.ipynb #87f7a246
+# %% ../../nbs/study/57_classifier.ipynb #92ed644d
 CLASSES = (
     *("segmented_neutrophil", "band_neutrophil", "lymphocyte", "variant_lymphocyte", "monocyte", "eosinophil"),
     *("basophil", "metamyelocyte", "myelocyte", "promyelocyte", "blast", "plasma_cell", "erythroblast"),
@@ -60,13 +60,15 @@ class Cell:
     mask: np.ndarray  # uint8, within the cell's box
     corner: tuple[int, int]  # the row and column of that box
     stain: np.ndarray  # the density of its darkest part, in each band
+    pale: np.ndarray  # that of its palest part; once `cleaned`, that of its lab's cells
 
-# %% ../../nbs/study/57_classifier.ipynb #09ee21ea
+# %% ../../nbs/study/57_classifier.ipynb #1d4d22eb
 def _cell(example: Example, label: str, mask: np.ndarray) -> Cell:
     left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
     box = np.s_[top : top + height, left : left + width]
-    stain = stain_of(density(example.image[box], example.white)[mask[box]])
-    return Cell(example, label, mask[box].astype(np.uint8), (top, left), stain)
+    own = density(example.image[box], example.white)[mask[box]]
+    pale = np.maximum(own[own[:, 1] <= np.percentile(own[:, 1], 35)].mean(axis=0), 0.05)
+    return Cell(example, label, mask[box].astype(np.uint8), (top, left), stain_of(own), pale)
 
 
 def labelled_cells(example: Example, found: np.ndarray) -> list[Cell]:
@@ -111,9 +113,12 @@ def cleaned(cells: list[Cell], outlines: list[Outlined], seed: int = 0) -> list[
         cell for o in outlines for _ in range(rng.poisson(rates.get(o.example.source, 0))) for cell in red_cell(o, rng)
     ]
     junk = {id(o.example) for o in outlines if o.example.source == "jhu" and not o.centres}
-    return [cell for cell in cells if id(cell.example) not in junk or cell.label == "smudge"] + red
+    labs = {cell.example.source for cell in cells}
+    pale = {lab: np.median([cell.pale for cell in cells if cell.example.source == lab], axis=0) for lab in labs}
+    kept = [cell for cell in cells if id(cell.example) not in junk or cell.label == "smudge"] + red
+    return [replace(cell, pale=pale.get(cell.example.source, cell.pale)) for cell in kept]
 
-# %% ../../nbs/study/57_classifier.ipynb #0633d1ca
+# %% ../../nbs/study/57_classifier.ipynb #74de974a
 def _view(cell: Cell, rng: Generator, jitter: float) -> tuple[np.ndarray, np.ndarray]:
     "The densities and the mask of a cell, turned at random."
     step = PATCH_UM_PER_PX / cell.example.um_per_px * np.exp(rng.normal(0, 0.09 * jitter))
@@ -123,16 +128,23 @@ def _view(cell: Cell, rng: Generator, jitter: float) -> tuple[np.ndarray, np.nda
     return density(image, cell.example.white), window(cell.mask, middle, *pose, outside=0, smooth=False)
 
 
+def _restain(densities: np.ndarray, cell: Cell, like: Cell | None, rng: Generator, strength: float) -> np.ndarray:
+    gain = np.clip(like.stain / cell.stain, 0.4, 2.5) if like else np.ones(3)
+    nuclear = pale = np.diag(gain / np.sqrt(gain[1]))
+    if like and rng.random() < 0.6:
+        pale = np.diag(np.clip(like.pale / cell.pale, 0.35, 1.6))
+    elif rng.random() < 0.65:
+        pale = np.exp(np.clip(rng.normal(-0.1, 0.35) * strength, -1, 0.4)) * random_stain(rng, strength) @ pale
+    dense = np.clip(blur(densities[..., 1], 1.2) / np.float32(0.5 * cell.stain[1]) - 0.7, 0, 1)
+    return cv2.blendLinear(cv2.transform(densities, nuclear), cv2.transform(densities, pale), dense, 1 - dense)
+
+
 def redraw(cell: Cell, rng: Generator, stain: Cell | None, around: Cell | None, strength: float) -> np.ndarray:
     "A patch of `cell` in the colours of the cell `stain`, among the neighbours of the cell `around`."
     densities, mask = _view(cell, rng, strength)
+    densities = _restain(densities, cell, stain, rng, strength)
     if stain:
-        gain = np.clip(stain.stain / cell.stain, 0.4, 2.5)
-        densities = cv2.transform(densities, np.diag(gain / np.sqrt(gain[1])))
-        densities = blur(densities, rng.uniform(0, 0.35) / PATCH_UM_PER_PX * (rng.random() < 0.5))
-    if rng.random() < 0.5:
-        dense = np.clip(densities[..., 1] / cell.stain[1], 0, 1).astype(np.float32)
-        densities = cv2.blendLinear(densities, cv2.transform(densities, random_stain(rng, strength)), dense, 1 - dense)
+        densities = blur(densities, rng.uniform(0, 0.35) / PATCH_UM_PER_PX * (rng.random() < 0.4))
     if around:
         other = around.example
         place = rng.uniform(0, other.image.shape[:2])
@@ -168,7 +180,7 @@ class Embedder(nn.Module):
     def forward(self, patches: Tensor) -> Tensor:
         return (self.embed(patches) + self.embed(patches.flip(1, 2))) / 2
 
-# %% ../../nbs/study/57_classifier.ipynb #e4496481
+# %% ../../nbs/study/57_classifier.ipynb #1bb113c5
 def _doubt(cell: Cell) -> float:
     return 0.6 if cell.example.source in ("jhu", "bccd") or cell.label == NOT_PLASMA else 0.1
 
@@ -183,8 +195,9 @@ def _chances(cells: list[Cell]) -> np.ndarray:
 def train_embedder(cells: list[Cell], steps: int, checkpoint: Path, network: Embedder, finish: bool = False) -> None:
     "Train `network` in place, on the cells that are not held out."
     cells = [cell for cell in cells if not cell.example.held_out]
-    chances, sources = _chances(cells), dict.fromkeys(cell.example.source for cell in cells)
-    labs = [[cell for cell in cells if cell.example.source == source] for source in sources]
+    chances, nucleated = _chances(cells), [cell for cell in cells if cell.label not in ("artefact", "platelet")]
+    sources = dict.fromkeys(cell.example.source for cell in nucleated)
+    labs = [[cell for cell in nucleated if cell.example.source == source] for source in sources]
 
     def any_cell(rng: Generator, chance: float) -> Cell | None:
         lab = labs[rng.integers(len(labs))]

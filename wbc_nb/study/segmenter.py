@@ -82,7 +82,7 @@ def _paste(tile: list[np.ndarray], donor: Outlined, number: int, um_per_px: floa
             tile[2][cell] = window(nuclei, place, 1, TILE, smooth=False)[cell]
             return
 
-# %% ../../nbs/study/56_segmenter.ipynb #e2ad2d11
+# %% ../../nbs/study/56_segmenter.ipynb #ec2a11ef
 def random_tile(
     outlined: Outlined, donors: list[Outlined], rng: Generator, harsh: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -104,7 +104,7 @@ def random_tile(
     if harsh and rng.random() < 0.15:
         cytoplasm = (tile[1] > 0) & (tile[1] < SOME_CELL) & (blur(tile[2] * np.float32(1), 1) < 0.2)
         tile[0] *= 1 - blur(cytoplasm * np.float32(rng.uniform(0.2, 0.65)), 0.7)[..., None]
-    image = rephotograph(tile[0], um_per_px, GLASS, rng)
+    image = rephotograph(tile[0], um_per_px, GLASS, rng, rng.uniform(0.3, 1.2) if harsh else 1)
     if harsh and rng.random() < 0.2:
         image = add_glare(image, rng)
     for add in (add_mark, add_rim):
@@ -113,9 +113,9 @@ def random_tile(
             tile[1][covered], tile[2][covered] = np.where(tile[1][covered] * (add is add_mark), UNKNOWN, 0), 0
     return image, targets(*tile[1:])
 
-# %% ../../nbs/study/56_segmenter.ipynb #80436ed6
+# %% ../../nbs/study/56_segmenter.ipynb #2a615fb1
 SHARES = {  # of the tiles, in percent
-    **{"pbc": 8, "jhu": 9, "raabin": 14, "lmu": 4, "mll": 12, "jtsc": 5, "cellavision": 5},
+    **{"pbc": 8, "jhu": 9, "raabin": 14, "lmu": 4, "mll": 12, "jtsc": 8, "cellavision": 8},
     **{"krd": 9, "bccd": 5, "segpc": 17, "pig": 6, "chula": 3, "drawn": 3},
 }
 

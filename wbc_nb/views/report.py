@@ -97,11 +97,11 @@ def _fields(cells: pd.DataFrame, pages: list[Page]) -> Iterator[dict[str, Any]]:
             "cells": [row | {"paths": two} for row, two in zip(rows[page.image], paths, strict=True)],
         }
 
-# %% ../../nbs/views/66_report.ipynb #52e3d2b5
+# %% ../../nbs/views/66_report.ipynb #d8f609b4
 def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False) -> str:
     "The page of a count of one sample."
     (about,), used = one.summary.to_dict("records"), one.images["status"] == "ok"
-    scales = one.images["um_per_px"][used]
+    scales, counted = one.images["um_per_px"][used], one.images[used].to_dict("records")
     return TEMPLATES.get_template("sample.html").render(
         about=about,
         run=one.run,
@@ -115,7 +115,12 @@ def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False) ->
         scales=[scales.min(), scales.max()] if len(scales) else [],
         scale_given=one.run["samples"].get(about["sample"], {}).get("um_per_px", one.run["um_per_px"]),
         gallery=list(_gallery(one.cells, pages)),
-        fields=list(_fields(one.cells, [pages[image] for image in one.images["image"][used]])),
+        fields=list(_fields(one.cells, [pages[row["image"]] for row in counted if not pages[row["image"]].is_slide])),
+        slides=[
+            row | {"picture": data_url(_decoded(pages[row["image"]].path().read_bytes()), 85)}
+            for row in counted
+            if pages[row["image"]].is_slide
+        ],
     )
 
 # %% ../../nbs/views/66_report.ipynb #284c82c3
