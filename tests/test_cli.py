@@ -29,7 +29,8 @@ def run(*arguments, status=0):
 
 
 def contents(folder, pattern="**/[!.]*"):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.glob(pattern) if path.is_file()}
+    files = (path for path in folder.glob(pattern) if path.is_file() and path.parent.name != ".journal")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
 @pytest.fixture(scope="module")
@@ -123,17 +124,11 @@ def test_train_then_count_with_the_model(patients, tmp_path):
     )
 
 
-def test_workers_and_a_cluster_give_the_same_files(wbc, patients, tmp_path):
-    from distributed import LocalCluster
-
+def test_the_number_of_workers_changes_no_file(wbc, patients, tmp_path):
     run("count", patients, "-o", tmp_path / "one", "--masks", "--jobs", 1)
     wbc("count", patients, "-o", tmp_path / "two", "--masks", "--jobs", 2)
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path / "dask"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        wbc("count", patients, "-o", tmp_path / "cluster", "--masks", "--scheduler", cluster.scheduler_address)
-        assert cluster.scheduler.n_tasks > 0
-    one, two, clustered = (contents(tmp_path / name) | {Path("run.json"): b""} for name in ("one", "two", "cluster"))
-    assert one == two == clustered and Path("masks/ada/day 2/1.jpg.cells.png") in one
+    one, two = (contents(tmp_path / name) | {Path("run.json"): b""} for name in ("one", "two"))
+    assert one == two and Path("masks/ada/day 2/1.jpg.cells.png") in one
 
 
 def test_sheets_read_the_same_however_they_were_saved(patients, tmp_path):

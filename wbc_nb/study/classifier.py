@@ -118,7 +118,7 @@ def cleaned(cells: list[Cell], outlines: list[Outlined], seed: int = 0) -> list[
     kept = [cell for cell in cells if id(cell.example) not in junk or cell.label == "smudge"] + red
     return [replace(cell, pale=pale.get(cell.example.source, cell.pale)) for cell in kept]
 
-# %% ../../nbs/study/57_classifier.ipynb #74de974a
+# %% ../../nbs/study/57_classifier.ipynb #ed3b7091
 def _view(cell: Cell, rng: Generator, jitter: float) -> tuple[np.ndarray, np.ndarray]:
     "The densities and the mask of a cell, turned at random."
     step = PATCH_UM_PER_PX / cell.example.um_per_px * np.exp(rng.normal(0, 0.09 * jitter))
@@ -130,12 +130,15 @@ def _view(cell: Cell, rng: Generator, jitter: float) -> tuple[np.ndarray, np.nda
 
 def _restain(densities: np.ndarray, cell: Cell, like: Cell | None, rng: Generator, strength: float) -> np.ndarray:
     gain = np.clip(like.stain / cell.stain, 0.4, 2.5) if like else np.ones(3)
-    nuclear = pale = np.diag(gain / np.sqrt(gain[1]))
+    nuclear = pale = np.diag(gain / np.sqrt(gain[1]) * np.exp(rng.normal(0, [0.22, 0, 0.22]) * strength))
     if like and rng.random() < 0.6:
         pale = np.diag(np.clip(like.pale / cell.pale, 0.35, 1.6))
     elif rng.random() < 0.65:
         pale = np.exp(np.clip(rng.normal(-0.1, 0.35) * strength, -1, 0.4)) * random_stain(rng, strength) @ pale
-    dense = np.clip(blur(densities[..., 1], 1.2) / np.float32(0.5 * cell.stain[1]) - 0.7, 0, 1)
+    level = blur(densities[..., 1], 1.2) / np.float32(cell.stain[1])
+    if rng.random() < 0.3 * strength:  # a hard tone curve, under which cytoplasm all but vanishes
+        densities = densities * (np.clip(level / 0.85, 0.25, 1) ** rng.uniform(0.3, 1.8))[..., None]
+    dense = np.clip(2 * level - 0.7, 0, 1)
     return cv2.blendLinear(cv2.transform(densities, nuclear), cv2.transform(densities, pale), dense, 1 - dense)
 
 
@@ -180,7 +183,7 @@ class Embedder(nn.Module):
     def forward(self, patches: Tensor) -> Tensor:
         return (self.embed(patches) + self.embed(patches.flip(1, 2))) / 2
 
-# %% ../../nbs/study/57_classifier.ipynb #1bb113c5
+# %% ../../nbs/study/57_classifier.ipynb #dc4414ec
 def _doubt(cell: Cell) -> float:
     return 0.6 if cell.example.source in ("jhu", "bccd") or cell.label == NOT_PLASMA else 0.1
 
@@ -217,9 +220,9 @@ def train_embedder(cells: list[Cell], steps: int, checkpoint: Path, network: Emb
         ).mean() - 0.01 * logs.mean()
 
     if finish:
-        fit(network, loss, steps, checkpoint, rate=0.0033, seed=1)
+        fit(network, loss, steps, checkpoint, rate=0.002, seed=1)
     else:
-        fit(network, loss, steps, checkpoint, rate=0.007, decay=2500, final=0.5)
+        fit(network, loss, steps, checkpoint, rate=0.0055, decay=steps, final=0.35)
 
 # %% ../../nbs/study/57_classifier.ipynb #ac998ec3
 def temperature(logits: np.ndarray, labels: list[str]) -> float:

@@ -73,7 +73,7 @@ def _gone(review: Review) -> list[Row]:
 def _url(jpeg: bytes) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
-# %% ../../nbs/views/67_gallery.ipynb #9bcf41bd
+# %% ../../nbs/views/67_gallery.ipynb #ba2591cb
 _ASSETS = files("wbc_nb") / "templates"
 PAUSE = 2  # seconds
 
@@ -174,6 +174,11 @@ class Gallery(anywidget.AnyWidget):
         self._timer.daemon = False  # a closing kernel waits for it
         self._timer.start()
         return {"state": self._state() | {"undo": message["do"] == "undo"}, "said": said}
+
+    def flush(self) -> None:
+        "Bring the tables and the report up to date now, and not after a pause."
+        self._timer.cancel()
+        self._refresh()
 
     def _refresh(self) -> None:
         try:
