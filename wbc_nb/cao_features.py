@@ -6,14 +6,14 @@
 __all__ = ['CAO_FEATURES', 'erosions', 'count_lobes', 'skeleton_length', 'rectangle', 'moments', 'yellow', 'fractal_dimension',
            'cao_features']
 
-# %% ../nbs/09_cao_features.ipynb #c511af2f
+# %% ../nbs/09_cao_features.ipynb #dfa0d1eb
 import cv2
 import numpy as np
 from skimage.morphology import skeletonize
 
 from .colour import density
-from .features import FeatureSet, concavities, mean_within, perimeter, pieces, roundness, texture
-from .geometry import Cutout
+from .features import FeatureSet, concavities, corners, mean_within, perimeter, pieces, roundness, texture
+from .geometry import Cutout, bounds
 from .masks import distance, filled, label
 from .watershed import find_markers
 
@@ -38,10 +38,10 @@ def skeleton_length(nucleus: np.ndarray) -> float:
     rising = line[1:, :-1] & line[:-1, 1:] & ~line[1:, 1:] & ~line[:-1, :-1]
     return float(straight + np.sqrt(2) * (falling.sum() + rising.sum()))
 
-# %% ../nbs/09_cao_features.ipynb #2fed1b7e
+# %% ../nbs/09_cao_features.ipynb #2ead1fbf
 def rectangle(mask: np.ndarray) -> tuple[float, float]:
     "The short and the long side of the smallest rectangle around `mask`."
-    sides = cv2.minAreaRect(cv2.findNonZero(mask.astype(np.uint8)))[1] if mask.any() else (0, 0)
+    sides = cv2.minAreaRect(corners(mask))[1] if mask.any() else (0, 0)
     return min(sides) + 1, max(sides) + 1
 
 
@@ -67,7 +67,7 @@ def fractal_dimension(grey: np.ndarray, mask: np.ndarray) -> float:
         counts.append((1 + mean_within(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, box), inside) / (4 * size)) / size**2)
     return float(-np.polyfit(np.log(sizes), np.log(counts), 1)[0])
 
-# %% ../nbs/09_cao_features.ipynb #50074f20
+# %% ../nbs/09_cao_features.ipynb #6db393e8
 def _shape_features(cell: np.ndarray, nucleus: np.ndarray, um: float) -> dict[str, float]:
     area, whole, rim, border = nucleus.sum() * um**2, cell.sum() * um**2, perimeter(nucleus) * um, perimeter(cell) * um
     (short, long), (hu, eccentricity), (two, zero) = rectangle(nucleus), moments(nucleus), erosions(nucleus)
@@ -92,7 +92,7 @@ def cao_features(cutout: Cutout) -> dict[str, float]:
     image, cell, nucleus, um_per_px = cutout
     cytoplasm, band, densities = cutout.cytoplasm, yellow(image), density(image)
     blue = mean_within(image[..., 2], nucleus)
-    values = _shape_features(cell, nucleus, um_per_px) | {
+    values = _shape_features(cell, nucleus[bounds(nucleus, margin=2)], um_per_px) | {
         "yellow_share": mean_within(band > 0, cytoplasm),
         "cytoplasm_yellow": mean_within(band, cytoplasm),
         "nucleus_blue": blue,

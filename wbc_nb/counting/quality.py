@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['is_grey', 'check_quality', 'is_blank', 'check_block']
 
-# %% ../../nbs/counting/30_quality.ipynb #2796424b
+# %% ../../nbs/counting/30_quality.ipynb #54361cb6
+import cv2
 import numpy as np
 
 from ..maps import shrink
@@ -30,7 +31,7 @@ def check_quality(image: np.ndarray, survey: Survey) -> tuple[str, str]:
         return "blurred", "the image is too blurred to tell cell types apart"
     return "ok", ""
 
-# %% ../../nbs/counting/30_quality.ipynb #b4948536
+# %% ../../nbs/counting/30_quality.ipynb #6c6ccec3
 def is_blank(image: np.ndarray) -> bool:
     "Whether nothing stands out in the green band."
     return bool(np.ptp(image[..., 1]) < 25)
@@ -38,8 +39,8 @@ def is_blank(image: np.ndarray) -> bool:
 
 def check_block(image: np.ndarray, um_per_px: float) -> str:
     "The status of a small part of a slide."
-    small = shrink(image, um_per_px / 0.5)
-    glass = np.percentile(small[..., 1], 98)
-    if glass < 110 or (small[..., 1] > 0.9 * glass).mean() < 0.17:
+    small, around = cv2.extractChannel(shrink(image, um_per_px / 0.5), 1), (21, 21)
+    glass = cv2.blur(cv2.dilate(cv2.blur(small, (3, 3)), np.ones(around, np.uint8)), around)
+    if (small > 0.9 * glass).mean() < 0.19 or np.median(glass) < max(110, 0.65 * glass.max()):
         return "thick"
-    return "empty" if is_blank(small) else check_quality(image, survey_image(image, about=um_per_px))[0]
+    return "empty" if is_blank(image[::2, ::2]) else check_quality(image, survey_image(image, about=um_per_px))[0]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PARTS', 'Row', 'milliseconds', 'command', 'fields', 'cells', 'widgets', 'commands', 'batches', 'slides', 'benchmark']
 
-# %% ../../nbs/study/46b_benchmark.ipynb #e60baf86
+# %% ../../nbs/study/46b_benchmark.ipynb #1a988cb5
 import contextlib
 import shutil
 import subprocess
@@ -22,7 +22,6 @@ import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image
-from .references import cp_measure_features, decode, dinov2_embeddings, plain_benomar
 
 import wbc_nb
 from ..counting.workers import one_thread, spread
@@ -31,6 +30,7 @@ from ..methods.catalogue import METHODS
 from ..methods.learned import describe
 from .drawn import draw_field, write_cells
 from .drawn_slides import write_slide
+from .references import cp_measure_features, decode, dinov2_embeddings, plain_benomar, shared_features
 
 # %% ../../nbs/study/46b_benchmark.ipynb #e5a893de
 class Row(NamedTuple):
@@ -101,7 +101,7 @@ def _patients(folder: Path, count: int) -> list[Path]:
         Image.fromarray(np.vstack([np.hstack([first, others[0]]), np.hstack(others[1:])])).save(path, quality=90)
     return paths
 
-# %% ../../nbs/study/46b_benchmark.ipynb #fbf8f7c9
+# %% ../../nbs/study/46b_benchmark.ipynb #8f39da94
 def fields(folder: Path, size: float) -> Iterator[Row]:
     "`analyse`, from the file to classified cells."
     times = {}
@@ -129,8 +129,13 @@ def cells(folder: Path, size: float) -> Iterator[Row]:
     dinov2_embeddings([_picture("one cell")])  # loads PyTorch, so that its threads can be limited
     theirs = milliseconds(partial(dinov2_embeddings, [_picture("one cell")] * 8), 3)
     yield Row("classifying a cell", ours / count, "DINOv2", theirs / 8)
-    ours, theirs = (milliseconds(job, 3) / count for job in (field.features, partial(cp_measure_features, field)))
-    yield Row("all 59 features of a cell", ours, "cp-measure, the shared groups", theirs)
+    yield Row("all 59 features of a cell", milliseconds(field.features, 3) / count)
+    for name in ("blood", "marrow"):
+        field = wbc_nb.analyse(_picture(name))
+        ours, theirs = (
+            milliseconds(partial(job, field)) / len(field.cells) for job in (shared_features, cp_measure_features)
+        )
+        yield Row(f"those shared, a cell of {name}", ours, "cp-measure", theirs)
 
 # %% ../../nbs/study/46b_benchmark.ipynb #a01950c9
 def _nudge(explorer: Any, name: str, values: Iterator[float]) -> None:

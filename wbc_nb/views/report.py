@@ -27,7 +27,7 @@ from ..files.tables import read_table
 from .exports import Row, box_of, grouped, write_cell_images, write_geojson
 from .pictures import data_url
 
-# %% ../../nbs/views/66_report.ipynb #1641e166
+# %% ../../nbs/views/66_report.ipynb #df5d7799
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("wbc_nb"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
@@ -39,8 +39,8 @@ TEMPLATES.filters |= {
 }
 
 
-def _decoded(content: bytes, halved: bool = False) -> np.ndarray:
-    flags = cv2.IMREAD_REDUCED_COLOR_2 if halved else cv2.IMREAD_COLOR
+def _decoded(content: bytes, divisor: int = 1) -> np.ndarray:
+    flags = {1: cv2.IMREAD_COLOR, 2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4}[divisor]
     return cv2.cvtColor(cv2.imdecode(np.frombuffer(content, np.uint8), flags), cv2.COLOR_BGR2RGB)
 
 
@@ -70,7 +70,7 @@ def _gallery(cells: pd.DataFrame, pages: Mapping[str, Page]) -> Iterator[dict[st
         title = spoken(label) + ", not counted" * (not rows[0]["counted"])
         yield {"title": title, "label": label, "parent": parent(label), "total": len(rows), "cells": shown}
 
-# %% ../../nbs/views/66_report.ipynb #37a2ce34
+# %% ../../nbs/views/66_report.ipynb #17f74d90
 FIELD_BYTES = 4_500_000
 
 
@@ -86,8 +86,9 @@ def _fields(cells: pd.DataFrame, pages: list[Page]) -> Iterator[dict[str, Any]]:
     rows, room = grouped(cells, "image"), FIELD_BYTES
     side = int(np.clip(np.sqrt(5 * FIELD_BYTES / max(1, len(pages))), 200, 768))
     for page in sorted(pages, key=lambda page: not rows[page.image]):
-        halved = 2 * side <= min(FIELD_SIDE, max(page.width, page.height))
-        picture = data_url(shrunk(_decoded(page.path().read_bytes(), halved), side), 60)
+        longest = min(FIELD_SIDE, max(page.width, page.height))
+        divisor = next((n for n in (1, 2) if longest <= 1.1 * n * side), 4)  # a JPEG decodes quickly at these sizes
+        picture = data_url(_decoded(page.path().read_bytes(), divisor), 60)
         paths = outline_paths(page, rows[page.image])
         if (room := room - len(picture) - len(str(paths)) - 100 * len(paths) - 400) < 0:
             return
