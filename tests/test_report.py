@@ -7,6 +7,7 @@ import json
 import os
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from PIL import Image
 
 import wbc_nb
 from wbc_nb.counting.tally import tally
-from wbc_nb.files.album import album, jpeg
+from wbc_nb.files.album import album, jpeg, traced
 from wbc_nb.files.corrections import about_cells, append
 from wbc_nb.files.results import write_file
 from wbc_nb.views.report import refresh, sample_page
@@ -111,11 +112,11 @@ def test_500_cells_in_500_grainy_photos_stay_under_10_mb(out, tmp_path):
     )
     images = images.assign(width=1024, height=768, um_per_px=0.15)
     labels = np.zeros((768, 1024), np.int32)
-    x0, y0, x1, y1 = cell[["x0", "y0", "x1", "y1"]].iloc[0]
+    x0, y0, x1, y1 = box = tuple(cell[["x0", "y0", "x1", "y1"]].iloc[0])
     labels[y0:y1, x0:x1] = 1
     grain = np.random.default_rng(0).integers(0, 256, (192, 256, 3), np.uint8).repeat(4, 0).repeat(4, 1)
     first = album(tmp_path, images)["0.jpg"]
-    for path, content in [(first.path(), jpeg(grain)), *first.files(grain, [(x0, y0, x1, y1)], labels, labels)]:
-        write_file(path, content)
+    for path, content in [*first.files(jpeg(grain), [traced(labels, labels, 1, box)]), first.cell_file(grain, box)]:
+        write_file(Path(path), content)
     html = sample_page(tally(cell, images, result.run), dict.fromkeys(names, first))
     assert html.count("<figcaption><b>") == 500 and 5e6 < len(html.encode()) < 10e6

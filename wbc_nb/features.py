@@ -33,7 +33,7 @@ def roundness(mask: np.ndarray) -> float:
     "Eq. 3, which Cao calls circularity; 0 for an empty mask."
     return 4 * np.pi * np.count_nonzero(mask) / perimeter(mask) ** 2 if mask.any() else 0.0
 
-# %% ../nbs/03_features.ipynb #97ec7bf6
+# %% ../nbs/03_features.ipynb #e3c41688
 def corners(mask: np.ndarray) -> np.ndarray:
     "The points at which the outline of a mask turns."
     return np.concatenate(cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
@@ -49,7 +49,7 @@ def hull(mask: np.ndarray) -> np.ndarray:
 
 def solidity(mask: np.ndarray) -> float:
     "Eq. 6."
-    return np.count_nonzero(mask) / max(1, np.count_nonzero(hull(mask)))
+    return int(np.count_nonzero(mask)) / max(1, int(np.count_nonzero(hull(mask))))
 
 
 def extent(mask: np.ndarray) -> float:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['File', 'count']
 
-# %% ../../nbs/counting/35a_batch.ipynb #3eb496af
+# %% ../../nbs/counting/35a_batch.ipynb #331069b0
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
@@ -22,7 +22,7 @@ from .. import __version__
 from ..cell_types import as_label
 from .analyse import Settings, make_settings
 from .differential import Rules
-from .examine import Crew, Outcome, Task, examine
+from .examine import Crew, Outcome, Task, examine, written
 from .repeats import find_copies, find_repeats
 from .samples import Paths, Photo, as_paths, find_photos
 from .slides import examine_slide
@@ -32,29 +32,21 @@ from ..files.corrections import read_corrections
 from ..files.images import is_results
 from ..files.journal import Journal, file_hash
 from ..files.models import Model
-from ..files.results import CELL_COLUMNS, IMAGE_COLUMNS, read_run, results_folder, write_file
+from ..files.results import CELL_COLUMNS, IMAGE_COLUMNS, read_run, results_folder
 from ..files.sheets import read_ranges, read_sheet
 from ..files.slides import is_slide
 from ..files.tables import write_table
 from ..methods.catalogue import ParamsSource, feature_set, params_record
 
-# %% ../../nbs/counting/35a_batch.ipynb #709bca25
+# %% ../../nbs/counting/35a_batch.ipynb #76740099
 File = str | os.PathLike[str] | None
-
-
-def _written(outcome: Outcome, folder: Path | None) -> Outcome:
-    "`outcome` with only the names of its files, which are now in `folder`."
-    for path, content in outcome.files:
-        if folder:
-            write_file(folder / path, content)
-    return outcome._replace(files=[(path, b"") for path, _ in outcome.files])
 
 
 def _examined(
     scales: dict[Photo, float | None], task: Task, crew: Crew, stop_at: int | None, folder: Path | None
 ) -> Iterator[tuple[Photo, Outcome]]:
     slides = {
-        photo: _written(examine_slide(photo, um_per_px, task, crew, stop_at), folder)
+        photo: examine_slide(photo, task.at(um_per_px), crew, stop_at, folder)
         for photo, um_per_px in scales.items()
         if not task.settings.crops and is_slide(photo.path)
     }
@@ -63,7 +55,7 @@ def _examined(
         partial(examine, task=task), jobs, lambda job: task.key(job[0].image, file_hash(job[0].path), job[1])
     )
     with contextlib.closing(found):
-        yield from ((photo, slides.get(photo) or _written(next(found), folder)) for photo in scales)
+        yield from ((photo, slides.get(photo) or written(next(found), folder)) for photo in scales)
 
 # %% ../../nbs/counting/35a_batch.ipynb #e98b2282
 def _without_copies(found: dict[Photo, Outcome], folder: Path | None) -> dict[Photo, Outcome]:
@@ -152,7 +144,7 @@ def _check_apart(photos: list[Photo], out: Path) -> None:
                 f"{photo.path} is among the results in {out}, which this count would replace; choose another folder"
             )
 
-# %% ../../nbs/counting/35a_batch.ipynb #6620eed3
+# %% ../../nbs/counting/35a_batch.ipynb #e363153e
 def count(
     paths: Paths,  # files and folders; each folder directly under one is a sample
     out: File = None,  # a folder for the results
@@ -191,7 +183,7 @@ def count(
     run |= {"cell_images": cell_images, "geojson": geojson, "stop_at": stop_at, "out": target and str(target)}
     if target:
         _check_apart(photos, target)
-    crew = Crew(target and Journal(target), jobs, scheduler, progress)
+    crew = Crew(Journal(target) if target else None, jobs, scheduler, progress)
     with (
         results_folder(target, run, then=crew.journal.tidy)
         if target and crew.journal

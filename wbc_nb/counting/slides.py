@@ -6,11 +6,11 @@
 __all__ = ['BLOCK_UM', 'MARGIN_UM', 'SEAM_UM', 'Place', 'SLIDE_SCALES', 'TINTS', 'Grid', 'evenly', 'slide_scale', 'examine_tile',
            'Block', 'enough', 'slide_map', 'examine_slide']
 
-# %% ../../nbs/counting/34c_slides.ipynb #f40b95f9
+# %% ../../nbs/counting/34c_slides.ipynb #a1185fbe
 import contextlib
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice, product
 from pathlib import Path
@@ -20,7 +20,7 @@ import cv2
 import numpy as np
 
 from .analyse import Settings, classify_cells
-from .examine import Crew, Outcome, Task, cell_rows
+from .examine import Crew, Outcome, Task, cell_rows, written
 from .quality import check_block, check_quality, is_blank
 from .samples import Photo
 from ..files.album import FIELD_SIDE, SLIDE_MARK, Page, jpeg, traced
@@ -30,7 +30,7 @@ from ..files.slides import Slide, open_slide
 from ..methods.scale import survey_image
 from ..view import View
 
-# %% ../../nbs/counting/34c_slides.ipynb #7561f2ae
+# %% ../../nbs/counting/34c_slides.ipynb #892aa216
 BLOCK_UM, MARGIN_UM, SEAM_UM = 64, 20, 2
 Place = tuple[int, int]  # a column and a row
 
@@ -58,8 +58,9 @@ class Grid(NamedTuple):
         sides = zip(tile, self.edges, strict=True)
         return [range(n * self.span, min((n + 1) * self.span, len(edges) - 1)) for n, edges in sides]
 
-    def box(self, columns: range, rows: range, margin_um: float = 0) -> tuple[int, int, int, int]:
-        "The pixels of these blocks, with a margin where the slide has one."
+    def box(self, blocks: list[range], margin_um: float = 0) -> tuple[int, int, int, int]:
+        "The pixels of these columns and rows of blocks, with a margin where the slide has one."
+        columns, rows = blocks
         (xs, ys), margin = (edges.tolist() for edges in self.edges), round(margin_um / self.um_per_px)
         x0, y0 = max(0, xs[columns.start] - margin), max(0, ys[rows.start] - margin)
         return x0, y0, min(self.width, xs[columns.stop] + margin), min(self.height, ys[rows.stop] + margin)
@@ -97,9 +98,9 @@ def slide_scale(slide: Slide, settings: Settings) -> float:
         raise ValueError(f"a slide must have {finest} to {coarsest:g} µm a pixel, not {um_per_px:.2g}")
     return round(um_per_px, 4)
 
-# %% ../../nbs/counting/34c_slides.ipynb #b88ec25a
+# %% ../../nbs/counting/34c_slides.ipynb #d6469460
 def _block_of(cell: dict[str, Any], grid: Grid, blocks: list[range]) -> Place | None:
-    x0, y0, x1, y1 = grid.box(*blocks, margin_um=SEAM_UM)
+    x0, y0, x1, y1 = grid.box(blocks, SEAM_UM)
     if not (x0 <= cell["x"] < x1 and y0 <= cell["y"] < y1):
         return None
     sides = zip(grid.edges, (cell["x"], cell["y"]), blocks, strict=True)
@@ -109,16 +110,17 @@ def _block_of(cell: dict[str, Any], grid: Grid, blocks: list[range]) -> Place | 
 
 def _statuses(image: np.ndarray, origin: Place, grid: Grid, blocks: list[range]) -> Iterator[tuple[int, int, str]]:
     for column, row in product(*blocks):
-        x0, y0, x1, y1 = np.subtract(grid.box(range(column, column + 1), range(row, row + 1)), origin * 2)
+        x0, y0, x1, y1 = np.subtract(grid.box([range(column, column + 1), range(row, row + 1)]), origin * 2)
         yield column, row, check_block(image[y0:y1, x0:x1], grid.um_per_px)
 
-# %% ../../nbs/counting/34c_slides.ipynb #7b9dae00
+# %% ../../nbs/counting/34c_slides.ipynb #51538ed1
 def _count_tile(slide: Slide, tile: Place, page: Page, task: Task) -> Outcome:
     grid = Grid(page.width, page.height, page.um_per_px)
     blocks = grid.blocks(tile)
-    box, coarse = grid.box(*blocks, margin_um=MARGIN_UM), slide.level(4 / grid.um_per_px)
+    box, coarse = grid.box(blocks, MARGIN_UM), slide.level(4 / grid.um_per_px)
     if is_blank(image := slide.read(box, coarse)):
-        return Outcome("ok", blocks=[(*block, check_block(image, grid.um_per_px)) for block in product(*blocks)])
+        status = check_block(image, grid.um_per_px)
+        return Outcome("ok", blocks=[(column, row, status) for column, row in product(*blocks)])
     image, origin = slide.read(box) if coarse else image, box[:2]
     statuses = list(_statuses(image, origin, grid, blocks))
     if not (readable := {(column, row) for column, row, status in statuses if status == "ok"}):
@@ -222,8 +224,10 @@ def _joined(tiles: Sequence[Place], outcomes: Iterable[Outcome], um_per_px: floa
                 cells[tuple(cell["block"])].append(cell | {"files": found.files[n : n + 1], "features": features})
         yield [Block((x, y), status, cells[x, y]) for x, y, status in found.blocks]
 
-# %% ../../nbs/counting/34c_slides.ipynb #5daeaf60
-def _count_slide(photo: Photo, task: Task, crew: Crew, stop_at: int | None) -> Outcome:
+# %% ../../nbs/counting/34c_slides.ipynb #84ef7068
+def _count_slide(
+    photo: Photo, task: Task, crew: Crew, stop_at: int | None, store: Callable[[Outcome], Outcome]
+) -> Outcome:
     digest = SLIDE_MARK + file_hash(photo.path)[:20]
     slide = open_slide(photo.path, digest)
     grid = Grid(slide.width, slide.height, slide_scale(slide, task.settings))
@@ -231,7 +235,7 @@ def _count_slide(photo: Photo, task: Task, crew: Crew, stop_at: int | None) -> O
     tiles = evenly(*(-(-(len(edges) - 1) // grid.span) for edges in grid.edges))
     work = partial(examine_tile, path=photo.path, page=page, task=task)
     with contextlib.closing(crew.run(work, tiles, lambda tile: task.key(page[1:], tile), "tile")) as outcomes:
-        blocks = enough(_joined(tiles, outcomes, grid.um_per_px), stop_at)
+        blocks = enough(_joined(tiles, map(store, outcomes), grid.um_per_px), stop_at)
     statuses = {block.status for block in blocks}
     status = next((name for name in ("ok", "blurred", "thick", "grey") if name in statuses), "not_smear")
     outcome = Outcome(status, _areas(blocks, grid), grid.um_per_px, (grid.width, grid.height), digest)
@@ -242,19 +246,31 @@ def _count_slide(photo: Photo, task: Task, crew: Crew, stop_at: int | None) -> O
     if task.pictures:
         picture = slide_map(slide.overview(FIELD_SIDE), grid, blocks)
         files += page.files(jpeg(picture, 92), [cell["outline"] for cell in cells])
-    return outcome._replace(
-        cells=[cell | {"cell": number, "files": (), "outline": ()} for number, cell in enumerate(cells, 1)],
+    outcome = outcome._replace(
+        cells=[cell | {"cell": number} for number, cell in enumerate(cells, 1)],
         features=np.array([cell["features"] for cell in cells]) if task.features and cells else None,
         thumbprint=np.frombuffer(hashlib.shake_128(digest.encode()).digest(4096), np.uint8).reshape(64, 64),
         files=files,
     )
+    return store(outcome)
 
+# %% ../../nbs/counting/34c_slides.ipynb #830bb837
+def examine_slide(
+    photo: Photo, task: Task, crew: Crew, stop_at: int | None = None, folder: Path | None = None
+) -> Outcome:
+    "Analyse a slide, with its files `written`. Its thumbprint is a hash, so only an identical file is its copy."
+    stored: set[str] = set()
 
-def examine_slide(photo: Photo, um_per_px: float | None, task: Task, crew: Crew, stop_at: int | None = None) -> Outcome:
-    "Analyse a slide. Its thumbprint is a hash, so that only an identical file counts as its copy."
+    def store(outcome: Outcome) -> Outcome:
+        stored.update(name for name, _ in outcome.files)
+        return written(outcome, folder)
+
     try:
-        return _count_slide(photo, task._replace(settings=task.settings._replace(um_per_px=um_per_px)), crew, stop_at)
+        outcome = _count_slide(photo, task, crew, stop_at, store)
     except ValueError as error:
-        return Outcome("unreadable", str(error))
-    finally:
-        open_slide.cache_clear()
+        outcome = Outcome("unreadable", str(error))
+    open_slide.cache_clear()
+    for name in stored - {name for name, _ in outcome.files}:
+        if folder:
+            (folder / name).unlink()
+    return outcome

@@ -61,7 +61,7 @@ def square(box: Sequence[float], um_per_px: float) -> tuple[int, int, int]:
     side = round(max(CROP_UM / um_per_px, 1.2 * (x1 - x0), 1.2 * (y1 - y0)))
     return round((x0 + x1 - side) / 2), round((y0 + y1 - side) / 2), side
 
-# %% ../../nbs/files/15_album.ipynb #adea0770
+# %% ../../nbs/files/15_album.ipynb #1df9a3af
 def crop(image: np.ndarray, box: Sequence[float], um_per_px: float) -> np.ndarray:
     "A square around a cell."
     left, top, side = square(box, um_per_px)
@@ -81,15 +81,14 @@ def rings(mask: np.ndarray, corner: tuple[int, int]) -> list[list[list[float]]]:
     return [((line + 0.5) / 2 + corner).tolist() for line in simple if len(line) > 2]
 
 
-def traced(
-    cell_labels: np.ndarray, nucleus_labels: np.ndarray, number: int, box: Box, origin: Box = (0, 0)
-) -> list[Any]:
-    "The rings of one cell and of its nucleus. `origin` is where the label images begin, within a slide."
+def traced(cell_labels: np.ndarray, nucleus_labels: np.ndarray, number: int, box: Box, origin: Box = (0, 0)) -> str:
+    "The rings of one cell and of its nucleus, as JSON. `origin` is where the label images begin, within a slide."
     window = np.s_[box[1] - origin[1] : box[3] - origin[1], box[0] - origin[0] : box[2] - origin[0]]
     cell = cell_labels[window] == number
-    return [rings(mask, (box[0], box[1])) for mask in (cell, cell & (nucleus_labels[window] > 0))]
+    both = [rings(mask, (box[0], box[1])) for mask in (cell, cell & (nucleus_labels[window] > 0))]
+    return json.dumps(both, separators=(",", ":"))
 
-# %% ../../nbs/files/15_album.ipynb #dabab365
+# %% ../../nbs/files/15_album.ipynb #1cd7c00f
 SLIDE_MARK = "s"  # starts the digest of a slide, which is that of its file
 
 
@@ -114,9 +113,9 @@ class Page(NamedTuple):
         "If so, its picture is a map of where cells were counted."
         return self.digest.startswith(SLIDE_MARK)
 
-    def files(self, picture: bytes, outlines: Sequence[Any]) -> list[tuple[str, bytes]]:
+    def files(self, picture: bytes, outlines: Sequence[str]) -> list[tuple[str, bytes]]:
         "The path and the content of the field's picture, and of its cells' `traced` outlines."
-        numbered = json.dumps(dict(enumerate(outlines, 1)), separators=(",", ":")).encode()
+        numbered = ("{" + ",".join(f'"{number}":{text}' for number, text in enumerate(outlines, 1)) + "}").encode()
         return [(self.path().as_posix(), picture), (self.path().with_suffix(".json").as_posix(), numbered)]
 
     def cell_file(self, image: np.ndarray, box: Box, origin: Box = (0, 0)) -> tuple[str, bytes]:

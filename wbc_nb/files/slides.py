@@ -31,7 +31,7 @@ def is_slide(path: Path) -> bool:
                 return plain and (pyramid or first.imagewidth * first.imagelength > 50e6)
     return path.suffix.lower() in SLIDE_SUFFIXES
 
-# %% ../../nbs/files/10b_slides.ipynb #f1300d3f
+# %% ../../nbs/files/10b_slides.ipynb #f7a439ca
 class Slide:
     "An open slide. Positions are pixels of its finest level."
 
@@ -58,9 +58,9 @@ class Slide:
 
     def read(self, box: tuple[int, int, int, int], level: int = 0) -> np.ndarray:
         "The RGB pixels within `x0, y0, x1, y1`."
-        size = [max(1, round((box[n + 2] - box[n]) / self._file.level_downsamples[level])) for n in (0, 1)]
+        width, height = (max(1, round((box[n + 2] - box[n]) / self._file.level_downsamples[level])) for n in (0, 1))
         try:
-            region = self._file.read_region(box[:2], level, size)
+            region = self._file.read_region(box[:2], level, (width, height))
         except self._errors as error:
             raise UnreadableImage(f"the slide is damaged near pixel {box[0]}, {box[1]}: {error}") from error
         picture = Image.new("RGB", region.size, "white")

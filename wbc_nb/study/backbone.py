@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['Bottleneck', 'MobileNetV4', 'Excitation', 'Inverted', 'Separable', 'MobileNetV3']
 
-# %% ../../nbs/study/54_backbone.ipynb #a6120a68
-import torch
+# %% ../../nbs/study/54_backbone.ipynb #ffe4415e
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn

@@ -48,7 +48,7 @@ def at_most(images: list[LabelledImage], limit: int) -> list[LabelledImage]:
 def densities_of(image: np.ndarray) -> np.ndarray:
     return density(balance(image, white_point(image)))
 
-# %% ../../nbs/study/45_classical.ipynb #ee5689fb
+# %% ../../nbs/study/45_classical.ipynb #0a3e8252
 CLEANING_SETS = {"krd": 200, "bccd": 150, "pig": 20, "chula": 23, "zheng": 263, "segpc": 130}
 CLEANING_SETS |= {"pbc": 40, "raabin": 90, "lmu": 40, "mll": 25}
 SIZE = benomar.BenomarParams().resolution
@@ -86,14 +86,15 @@ def _candidates(image: np.ndarray, by_cao: bool) -> Candidates:
 
 
 def candidates_in(job: Job, crowded: bool) -> list[tuple[np.ndarray, str]]:
-    "Described candidates of one image, of a restained copy, and of a copy without its white cells."
+    "Described candidates of one image, of a restained and a faded copy, and of a copy without its white cells."
     rng, labelled, find = np.random.default_rng(job[0]), job[1], partial(_candidates, by_cao=job[0] % 3 == 0)
     view = field_of_view(read_image(labelled.path))
     original = np.pad(view.image, (*view.margins, (0, 0)), "edge")
     factor = estimate_scale(original) / SIZE
     found = find(rescale(original, factor))
     restained = find(rephotograph(density(found.image), SIZE, GLASS, rng))
-    versions = [(one, _truth(labelled, one.cells, factor, crowded)) for one in (found, restained)]
+    faded = find(rephotograph(density(found.image) * np.float32(rng.uniform(0.4, 0.8)), SIZE, GLASS, rng, 0.4))
+    versions = [(one, _truth(labelled, one.cells, factor, crowded)) for one in (found, restained, faded)]
     if not crowded:
         gone = dilated(found.cells > 0, 1.5 / SIZE) if labelled.cells else np.zeros(found.cells.shape, bool)
         emptied = density(found.image) * (1 - smoothed(gone.astype(np.float32), 1))[..., None]

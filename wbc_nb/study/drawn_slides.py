@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['SIDE', 'UM_PER_PX', 'BANDS', 'LABELS', 'write_slide']
 
-# %% ../../nbs/study/42_drawn_slides.ipynb #eef9baf8
+# %% ../../nbs/study/42_drawn_slides.ipynb #9dc899aa
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -34,7 +35,7 @@ def _spoilt(image: np.ndarray, band: str) -> np.ndarray:
         return np.full_like(image, glass)
     return cv2.GaussianBlur(image, (0, 0), 2 / UM_PER_PX) if band == "blurred" else image
 
-# %% ../../nbs/study/42_drawn_slides.ipynb #83346cb7
+# %% ../../nbs/study/42_drawn_slides.ipynb #156e1678
 def write_slide(path: Path, columns: int, rows: int, seed: int = 0) -> pd.DataFrame:
     "Write a slide of `columns` × `rows` fields, and return `x`, `y` and `label` of the cells that can be read."
     fields = [draw_field(seed=seed + n, shape=(SIDE, SIDE), um_per_px=UM_PER_PX, labels=LABELS) for n in range(7)]
@@ -52,7 +53,12 @@ def write_slide(path: Path, columns: int, rows: int, seed: int = 0) -> pd.DataFr
     with tifffile.TiffWriter(path, bigtiff=True) as tiff:
         for shrink in (1, 4, 16, 64):
             shape, per_cm = (rows * SIDE // shrink, columns * SIDE // shrink, 3), 1e4 / UM_PER_PX / shrink
-            layout = {"shape": shape, "dtype": "uint8", "tile": (SIDE, SIDE), "subfiletype": int(shrink > 1)}
+            layout: dict[str, Any] = {
+                "shape": shape,
+                "dtype": "uint8",
+                "tile": (SIDE, SIDE),
+                "subfiletype": int(shrink > 1),
+            }
             tiff.write(
                 tiles(shrink),
                 compression="jpeg",

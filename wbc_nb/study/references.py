@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['decode', 'plain_benomar', 'shared_features', 'cp_measure_features', 'dinov2_embeddings', 'dinov2_accuracy']
 
-# %% ../../nbs/study/46a_references.ipynb #77cd4ddd
+# %% ../../nbs/study/46a_references.ipynb #552ee20e
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +59,7 @@ def plain_benomar(path: Path) -> list[list[float]]:
             rows[-1] += [feature.graycoprops(matrix, name).mean() for name in ("energy", "contrast", "correlation")]
     return rows
 
-# %% ../../nbs/study/46a_references.ipynb #32b05d82
+# %% ../../nbs/study/46a_references.ipynb #adb85142
 def _shared(cutout: Cutout) -> dict[str, float]:
     shapes = [
         (np.count_nonzero(mask), perimeter(mask), solidity(mask), extent(mask), *moments(mask))
@@ -70,7 +69,7 @@ def _shared(cutout: Cutout) -> dict[str, float]:
         (*(mean_within(cutout.image[..., n], mask) for n in range(3)), *texture(cutout.image[..., 0], mask, 2).values())
         for mask in (cutout.nucleus, cutout.cytoplasm)
     ]
-    return {str(n): float(value) for n, value in enumerate(chain(*shapes, *colours))}
+    return {str(n): value for n, value in enumerate(np.hstack([shapes, colours]).flat)}
 
 
 def shared_features(field: Field) -> np.ndarray:
