@@ -41,7 +41,7 @@ from ..stain import Stain, pale_cytoplasm, read_stain, red_cells, stained
 from ..tracing import trace_cells
 from ..watershed import flood, rejoin, tidy_nucleus
 
-# %% ../../nbs/methods/23_cao.ipynb #c732cc7e
+# %% ../../nbs/methods/23_cao.ipynb #2f7477c2
 @dataclass(frozen=True)
 class CaoParams(Params):
     "The settings of Cao's segmentation."
@@ -61,7 +61,7 @@ class CaoParams(Params):
     low_circularity: float = parameter(0.46, "below it a nucleus is lobed", 0, 1, symbol="T₁")
     high_circularity: float = parameter(0.85, "above it a nucleus is round", 0, 1, symbol="T₂")
     margin: float = parameter(7.0, "added to the radius of each region", 0, 10, "µm")
-    gamma: float = parameter(0.44, "weight in the nucleus thresholds", 0, 1, symbol="γ")
+    gamma: float = parameter(0.42, "weight in the nucleus thresholds", 0, 1, symbol="γ")
     known_levels: bool = parameter(True, "read the last two levels in and beside the rough nucleus")
     flat: float = parameter(3.0, "highest variance of a uniform patch", 0, 20, "levels²")
     flat_area: float = parameter(10.0, "least area of a uniform patch", 0, 50, "µm²")
