@@ -6,7 +6,7 @@
 __all__ = ['SLIDE_SUFFIXES', 'SUFFIXES', 'RUN_FILE', 'ImageSource', 'is_results', 'find_images', 'UnreadableImage', 'read_image',
            'load', 'digest', 'encode_labels', 'read_labels']
 
-# %% ../../nbs/files/10a_images.ipynb #75f9f25a
+# %% ../../nbs/files/10a_images.ipynb #2b8701ce
 import hashlib
 import os
 from collections.abc import Iterator
@@ -75,10 +75,10 @@ def load(image: ImageSource) -> np.ndarray:
     except UnreadableImage as error:
         raise UnreadableImage(f"{image}: {error}") from error
 
-# %% ../../nbs/files/10a_images.ipynb #567f2e72
+# %% ../../nbs/files/10a_images.ipynb #3695f920
 def digest(pixels: np.ndarray) -> str:
-    "A name for these pixels. It starts with a letter, so that no spreadsheet takes it for a number."
-    return "p" + hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:20]
+    "A name for an image, from its green band. It starts with a letter, so that no spreadsheet takes it for a number."
+    return "p" + hashlib.sha256(cv2.extractChannel(pixels, 1).data).hexdigest()[:20]
 
 # %% ../../nbs/files/10a_images.ipynb #1565be43
 def encode_labels(labels: np.ndarray) -> bytes:

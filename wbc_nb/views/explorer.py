@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['slider', 'menu', 'switch', 'Frame', 'Explorer']
 
-# %% ../../nbs/views/62a_explorer.ipynb #14a5ae5f
+# %% ../../nbs/views/62a_explorer.ipynb #304f587f
 import base64
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
@@ -15,6 +15,7 @@ import ipywidgets as widgets
 import numpy as np
 from IPython.display import HTML
 
+from ..files.album import jpeg
 from .pictures import data_url
 
 # %% ../../nbs/views/62a_explorer.ipynb #cf988eab
@@ -40,7 +41,7 @@ class Frame(NamedTuple):
     picture: np.ndarray
     limits: Mapping[str, int] = {}  # new upper ends of sliders, such as the number of cells
 
-# %% ../../nbs/views/62a_explorer.ipynb #ff90d833
+# %% ../../nbs/views/62a_explorer.ipynb #51eccfe7
 _FRAME = '<figure{hidden}><figcaption>{text}</figcaption><img style="max-width:100%" alt="{text}" src="{url}"></figure>'
 _SWEEP = """<div class="sweep"><input type="range" aria-label="{name}" max="{last}" value="0"
 oninput="this.parentNode.querySelectorAll('figure').forEach((f, i) => f.hidden = i != this.value)">{frames}</div>"""
@@ -68,7 +69,7 @@ class Explorer:
 
     def _draw(self) -> None:
         frame = self.view(**self.values)
-        self.picture.value = base64.b64decode(data_url(frame.picture, 88).partition(",")[2])
+        self.picture.value = jpeg(frame.picture, 88)
         for name, limit in frame.limits.items():
             self.controls[name].max = max(limit, self.controls[name].min)
 

@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['CELL_COLOUR', 'NUCLEUS_COLOUR', 'MARK_COLOUR', 'overlay', 'with_boxes', 'with_points', 'data_url']
 
-# %% ../../nbs/views/60_pictures.ipynb #abb13b88
+# %% ../../nbs/views/60_pictures.ipynb #e1c7f10c
 import base64
 from collections.abc import Iterable
 
 import cv2
 import numpy as np
 
+from ..files.album import jpeg
 from ..geometry import regions, rescale
 
-# %% ../../nbs/views/60_pictures.ipynb #8930b2bf
+# %% ../../nbs/views/60_pictures.ipynb #4bff72aa
 CELL_COLOUR, NUCLEUS_COLOUR, MARK_COLOUR = (0, 158, 115), (240, 228, 66), (213, 94, 0)
 
 
@@ -63,5 +64,4 @@ def with_points(mask: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def data_url(picture: np.ndarray, quality: int = 80) -> str:
     "An RGB picture as a JPEG address for an `<img>` tag. It carries pixels only, and no metadata."
-    _, encoded = cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])
-    return "data:image/jpeg;base64," + base64.b64encode(encoded).decode()
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg(picture, quality)).decode()

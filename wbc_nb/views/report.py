@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TEMPLATES', 'MAX_CELLS', 'FIELD_BYTES', 'by_type', 'outline_paths', 'sample_page', 'publish', 'refresh', 'count']
 
-# %% ../../nbs/views/66_report.ipynb #1600859b
+# %% ../../nbs/views/66_report.ipynb #b77f505a
 import functools
 import os
 from collections.abc import Iterator, Mapping
@@ -21,6 +21,7 @@ from ..cell_types import in_order, parent
 from ..counting import batch
 from ..counting.differential import spoken
 from ..counting.tally import Count, update
+from ..counting.workers import on_threads, one_thread
 from ..files.album import FIELD_SIDE, Page, album, file_name, short_hash, shrunk
 from ..files.results import read_tables, write_file
 from ..files.tables import read_table
@@ -49,7 +50,7 @@ def _thumbnail(page: Page, cell: Row) -> str:
     margin = len(picture) // 12  # every cell lies within the rest
     return data_url(shrunk(picture[margin : len(picture) - margin, margin : len(picture) - margin], 128), 70)
 
-# %% ../../nbs/views/66_report.ipynb #0a6d9dac
+# %% ../../nbs/views/66_report.ipynb #055981ff
 MAX_CELLS = 1000
 
 
@@ -62,15 +63,15 @@ def by_type(cells: pd.DataFrame) -> dict[str, list[Row]]:
     return {label: groups[label] for label in in_order(groups)}
 
 
-def _gallery(cells: pd.DataFrame, pages: Mapping[str, Page]) -> Iterator[dict[str, Any]]:
+def _gallery(cells: pd.DataFrame, pages: Mapping[str, Page], jobs: int | None) -> Iterator[dict[str, Any]]:
     groups = by_type(cells)
     most = max(n for n in range(MAX_CELLS + 1) if sum(min(n, len(rows)) for rows in groups.values()) <= MAX_CELLS)
     for label, rows in groups.items():
-        shown = [row | {"picture": _thumbnail(pages[row["image"]], row)} for row in rows[:most]]
+        shown = list(on_threads(lambda row: row | {"picture": _thumbnail(pages[row["image"]], row)}, rows[:most], jobs))
         title = spoken(label) + ", not counted" * (not rows[0]["counted"])
         yield {"title": title, "label": label, "parent": parent(label), "total": len(rows), "cells": shown}
 
-# %% ../../nbs/views/66_report.ipynb #17f74d90
+# %% ../../nbs/views/66_report.ipynb #80d9a13c
 FIELD_BYTES = 4_500_000
 
 
@@ -82,13 +83,17 @@ def outline_paths(page: Page, cells: list[Row]) -> list[list[str]]:
     ]
 
 
-def _fields(cells: pd.DataFrame, pages: list[Page]) -> Iterator[dict[str, Any]]:
+def _field_picture(page: Page, side: int) -> str:
+    longest = min(FIELD_SIDE, max(page.width, page.height))
+    divisor = next((n for n in (1, 2) if longest <= 1.1 * n * side), 4)  # a JPEG decodes quickly at these sizes
+    return data_url(_decoded(page.path().read_bytes(), divisor), 60)
+
+
+def _fields(cells: pd.DataFrame, pages: list[Page], jobs: int | None) -> Iterator[dict[str, Any]]:
     rows, room = grouped(cells, "image"), FIELD_BYTES
     side = int(np.clip(np.sqrt(5 * FIELD_BYTES / max(1, len(pages))), 200, 768))
-    for page in sorted(pages, key=lambda page: not rows[page.image]):
-        longest = min(FIELD_SIDE, max(page.width, page.height))
-        divisor = next((n for n in (1, 2) if longest <= 1.1 * n * side), 4)  # a JPEG decodes quickly at these sizes
-        picture = data_url(_decoded(page.path().read_bytes(), divisor), 60)
+    pages = sorted(pages, key=lambda page: not rows[page.image])
+    for page, picture in zip(pages, on_threads(lambda page: _field_picture(page, side), pages, jobs), strict=True):
         paths = outline_paths(page, rows[page.image])
         if (room := room - len(picture) - len(str(paths)) - 100 * len(paths) - 400) < 0:
             return
@@ -98,11 +103,12 @@ def _fields(cells: pd.DataFrame, pages: list[Page]) -> Iterator[dict[str, Any]]:
             "cells": [row | {"paths": two} for row, two in zip(rows[page.image], paths, strict=True)],
         }
 
-# %% ../../nbs/views/66_report.ipynb #d8f609b4
-def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False) -> str:
+# %% ../../nbs/views/66_report.ipynb #0846f17a
+def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False, jobs: int | None = None) -> str:
     "The page of a count of one sample."
     (about,), used = one.summary.to_dict("records"), one.images["status"] == "ok"
     scales, counted = one.images["um_per_px"][used], one.images[used].to_dict("records")
+    photos = [pages[row["image"]] for row in counted if not pages[row["image"]].is_slide]
     return TEMPLATES.get_template("sample.html").render(
         about=about,
         run=one.run,
@@ -115,8 +121,8 @@ def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False) ->
         unmatched=one.unmatched.to_dict("records"),
         scales=[scales.min(), scales.max()] if len(scales) else [],
         scale_given=one.run["samples"].get(about["sample"], {}).get("um_per_px", one.run["um_per_px"]),
-        gallery=list(_gallery(one.cells, pages)),
-        fields=list(_fields(one.cells, [pages[row["image"]] for row in counted if not pages[row["image"]].is_slide])),
+        gallery=list(_gallery(one.cells, pages, jobs)),
+        fields=list(_fields(one.cells, photos, jobs)),
         slides=[
             row | {"picture": data_url(_decoded(pages[row["image"]].path().read_bytes()), 85)}
             for row in counted
@@ -137,7 +143,7 @@ def _index(result: Count, links: Mapping[str, str]) -> str:
         run=result.run,
     )
 
-# %% ../../nbs/views/66_report.ipynb #9b306cff
+# %% ../../nbs/views/66_report.ipynb #092af0a1
 def _changed(result: Count, source: Path) -> set[str]:
     "The samples whose corrections are not those that the tables in `source` show."
     columns = ["sample", "image", "cell", "reviewer_label", "review"]
@@ -146,7 +152,8 @@ def _changed(result: Count, source: Path) -> set[str]:
     return {*both.drop_duplicates(keep=False)["sample"], *lost, *result.unmatched["sample"]}
 
 
-def publish(result: Count, folder: Path, source: Path, changed_only: bool = False) -> None:
+@one_thread()
+def publish(result: Count, folder: Path, source: Path, changed_only: bool = False, jobs: int | None = None) -> None:
     "Write the report and the exports into `folder`, with the pictures in `source`."
     pages, only = album(source, result.images, result.run), _changed(result, source) if changed_only else None
     links = {name: f"samples/{file_name(name)}-{short_hash(name)[:4]}.html" for name in result.summary["sample"]}
@@ -154,13 +161,13 @@ def publish(result: Count, folder: Path, source: Path, changed_only: bool = Fals
         write_file(folder / "report.html", _index(result, links))
     for name, one in result.samples():
         if only is None or name in only:
-            write_file(folder / (links[name] if indexed else "report.html"), sample_page(one, pages, indexed))
+            write_file(folder / (links[name] if indexed else "report.html"), sample_page(one, pages, indexed, jobs))
     if result.run["cell_images"]:
         write_cell_images(result.cells, pages, folder)
     if result.run["geojson"]:
         write_geojson(result.cells, pages, folder)
 
-# %% ../../nbs/views/66_report.ipynb #92ecaad8
+# %% ../../nbs/views/66_report.ipynb #f5893674
 def refresh(out: str | os.PathLike[str], changed_only: bool = False) -> Count:
     "Rewrite the tables, the report and the exports of a results folder, with its corrections."
     return update(Path(out), functools.partial(publish, changed_only=changed_only))
@@ -168,4 +175,4 @@ def refresh(out: str | os.PathLike[str], changed_only: bool = False) -> Count:
 
 @functools.wraps(batch.count)
 def count(*paths_and_out: Any, **options: Any) -> Count:
-    return batch.count(*paths_and_out, **{"publish": publish, **options})
+    return batch.count(*paths_and_out, **{"publish": functools.partial(publish, jobs=options.get("jobs")), **options})
