@@ -53,10 +53,13 @@ def _ahead(submit: Callable[[Item], Any], items: Sequence[Item], window: int) ->
             yield waiting.popleft()
     yield from waiting
 
-# %% ../../nbs/counting/34_workers.ipynb #18a14adb
+# %% ../../nbs/counting/34_workers.ipynb #c421d331
 def on_threads(function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None = None) -> Iterator[Result]:
     "`function` of each item, in order; by default on a thread for each core."
-    threads = ThreadPoolExecutor(jobs := jobs or loky.cpu_count())
+    if (jobs := jobs or loky.cpu_count()) == 1:  # this also works while Python is closing, as a pool does not
+        yield from map(function, items)
+        return
+    threads = ThreadPoolExecutor(jobs)
     try:
         yield from (future.result() for _, future in _ahead(partial(threads.submit, function), items, 16 * jobs))
     finally:

@@ -103,8 +103,8 @@ def _fields(cells: pd.DataFrame, pages: list[Page], jobs: int | None) -> Iterato
             "cells": [row | {"paths": two} for row, two in zip(rows[page.image], paths, strict=True)],
         }
 
-# %% ../../nbs/views/66_report.ipynb #0846f17a
-def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False, jobs: int | None = None) -> str:
+# %% ../../nbs/views/66_report.ipynb #39e055d5
+def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False, jobs: int | None = 1) -> str:
     "The page of a count of one sample."
     (about,), used = one.summary.to_dict("records"), one.images["status"] == "ok"
     scales, counted = one.images["um_per_px"][used], one.images[used].to_dict("records")
@@ -143,7 +143,7 @@ def _index(result: Count, links: Mapping[str, str]) -> str:
         run=result.run,
     )
 
-# %% ../../nbs/views/66_report.ipynb #092af0a1
+# %% ../../nbs/views/66_report.ipynb #1ddcfcc6
 def _changed(result: Count, source: Path) -> set[str]:
     "The samples whose corrections are not those that the tables in `source` show."
     columns = ["sample", "image", "cell", "reviewer_label", "review"]
@@ -153,7 +153,7 @@ def _changed(result: Count, source: Path) -> set[str]:
 
 
 @one_thread()
-def publish(result: Count, folder: Path, source: Path, changed_only: bool = False, jobs: int | None = None) -> None:
+def publish(result: Count, folder: Path, source: Path, changed_only: bool = False, jobs: int | None = 1) -> None:
     "Write the report and the exports into `folder`, with the pictures in `source`."
     pages, only = album(source, result.images, result.run), _changed(result, source) if changed_only else None
     links = {name: f"samples/{file_name(name)}-{short_hash(name)[:4]}.html" for name in result.summary["sample"]}
