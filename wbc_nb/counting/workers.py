@@ -53,7 +53,7 @@ def _ahead(submit: Callable[[Item], Any], items: Sequence[Item], window: int) ->
             yield waiting.popleft()
     yield from waiting
 
-# %% ../../nbs/counting/34_workers.ipynb #c421d331
+# %% ../../nbs/counting/34_workers.ipynb #78f98755
 def on_threads(function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None = None) -> Iterator[Result]:
     "`function` of each item, in order; by default on a thread for each core."
     if (jobs := jobs or loky.cpu_count()) == 1:  # this also works while Python is closing, as a pool does not
@@ -61,7 +61,9 @@ def on_threads(function: Callable[[Item], Result], items: Sequence[Item], jobs: 
         return
     threads = ThreadPoolExecutor(jobs)
     try:
-        yield from (future.result() for _, future in _ahead(partial(threads.submit, function), items, 16 * jobs))
+        yield from (
+            future.result() for _, future in _ahead(lambda item: threads.submit(function, item), items, 16 * jobs)
+        )
     finally:
         threads.shutdown(cancel_futures=True)
 

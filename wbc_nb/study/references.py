@@ -59,7 +59,7 @@ def plain_benomar(path: Path) -> list[list[float]]:
             rows[-1] += [feature.graycoprops(matrix, name).mean() for name in ("energy", "contrast", "correlation")]
     return rows
 
-# %% ../../nbs/study/46a_references.ipynb #adb85142
+# %% ../../nbs/study/46a_references.ipynb #ff8c6488
 def _shared(cutout: Cutout) -> dict[str, float]:
     shapes = [
         (np.count_nonzero(mask), perimeter(mask), solidity(mask), extent(mask), *moments(mask))
@@ -69,7 +69,7 @@ def _shared(cutout: Cutout) -> dict[str, float]:
         (*(mean_within(cutout.image[..., n], mask) for n in range(3)), *texture(cutout.image[..., 0], mask, 2).values())
         for mask in (cutout.nucleus, cutout.cytoplasm)
     ]
-    return {str(n): value for n, value in enumerate(np.hstack([shapes, colours]).flat)}
+    return {str(n): value for n, value in enumerate(np.append(shapes, colours, axis=1).flat)}
 
 
 def shared_features(field: Field) -> np.ndarray:
