@@ -118,10 +118,10 @@ def cleaned(cells: list[Cell], outlines: list[Outlined], seed: int = 0) -> list[
     kept = [cell for cell in cells if id(cell.example) not in junk or cell.label == "smudge"] + red
     return [replace(cell, pale=pale.get(cell.example.source, cell.pale)) for cell in kept]
 
-# %% ../../nbs/study/57_classifier.ipynb #ed3b7091
+# %% ../../nbs/study/57_classifier.ipynb #92c492db
 def _view(cell: Cell, rng: Generator, jitter: float) -> tuple[np.ndarray, np.ndarray]:
     "The densities and the mask of a cell, turned at random."
-    step = PATCH_UM_PER_PX / cell.example.um_per_px * np.exp(rng.normal(0, 0.09 * jitter))
+    step = PATCH_UM_PER_PX / cell.example.um_per_px * np.exp(rng.normal(0, 0.11))  # an estimated scale errs
     middle = (np.array(cell.mask.shape) - 1) / 2 + rng.normal(0, 1.5 * step * jitter, 2)
     pose = (step, PATCH, rng.uniform(0, 2 * np.pi), rng.random() < 0.5)
     image = window(cell.example.image, cell.corner + middle, *pose)

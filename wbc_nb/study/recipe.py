@@ -47,14 +47,14 @@ def _seeded(kind: Callable[[], Any]) -> Any:
     torch.manual_seed(0)
     return kind()
 
-# %% ../../nbs/study/58_recipe.ipynb #60d23340
+# %% ../../nbs/study/58_recipe.ipynb #f15ef590
 STEPS = {
     "first_scale": 4000,
     "first_segmenter": 2200,
     "scale": 2000,
-    "segmenter": 6400,
-    "classifier": 3300,
-    "finish": 700,
+    "segmenter": 20_400,
+    "classifier": 11_000,
+    "finish": 2000,
 }
 
 
