@@ -164,7 +164,7 @@ def outline(
         labels = without_paint(small, labels, paint)
     return enlarge(labels, maps, image.shape)
 
-# %% ../nbs/06_maps.ipynb #90c2048b
+# %% ../nbs/06_maps.ipynb #1e52ca53
 PATCH, PATCH_UM_PER_PX = 96, 0.21
 
 
@@ -179,9 +179,8 @@ def fade(patch: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return cv2.blendLinear(patch, np.full_like(patch, GLASS), weight, 1 - weight)
 
 
-def _long_axis(patch: np.ndarray) -> float:
-    moments = cv2.moments(np.maximum(GLASS - patch[..., 1].astype(np.float32), 0) ** 2)
-    return 0.5 * np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"])
+def _stain_moments(patch: np.ndarray) -> dict[str, float]:
+    return cv2.moments(np.maximum(GLASS - patch[..., 1].astype(np.float32), 0) ** 2)
 
 
 def patches(
@@ -197,6 +196,9 @@ def patches(
             cell = window(own, middle, step, PATCH, angle, outside=0, smooth=False)
             cell[PATCH // 2, PATCH // 2] |= not cell.any()  # a speck keeps a pixel
             patch = fade(whiten(window(image, corner + middle, step, PATCH, angle), white), halo(cell))
-            angle = _long_axis(patch)
+            moments = _stain_moments(patch)
+            angle = 0.5 * np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"])
+        if align:
+            patch = np.flip(patch, [axis for axis, skew in enumerate(("mu03", "mu30")) if moments[skew] < 0])
         found.append(patch)
     return np.array(found, np.float32).reshape(-1, PATCH, PATCH, 3)

@@ -38,14 +38,14 @@ def segment(image: np.ndarray, um_per_px: float, params: LearnedParams, crops: b
     "The labels of cells and nuclei, by the bundled segmenter."
     return outline(image, um_per_px, partial(run_network, bundled_network("segmenter")), crops, **vars(params))
 
-# %% ../../nbs/methods/26_learned.ipynb #9fb9f5f2
+# %% ../../nbs/methods/26_learned.ipynb #80462286
 def describe(image: np.ndarray, cells: np.ndarray, nuclei: np.ndarray, um_per_px: float) -> np.ndarray:
     "A patch for each cell."
     return patches(image, cells, um_per_px, white_point(image), align=True)
 
 
 def embeddings(image: np.ndarray, cells: np.ndarray, um_per_px: float) -> np.ndarray:
-    "The bundled network's 256 numbers for each cell of any label image, for use with any estimator."
+    "The bundled network's 512 numbers for each cell of any label image, for use with any estimator."
     return embed(bundled_model("learned").content, describe(image, cells, cells, um_per_px))
 
 # %% ../../nbs/methods/26_learned.ipynb #b764fdeb

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CLASSES', 'NOT_PLASMA', 'allowed', 'Cell', 'labelled_cells', 'red_cell', 'cleaned', 'redraw', 'plain_patch',
-           'Embedder', 'train_embedder', 'temperature', 'export_model']
+           'Embedder', 'Pair', 'train_embedder', 'temperature', 'export_model']
 
 # %% ../../nbs/study/57_classifier.ipynb #c3bbe928
 from collections import Counter
@@ -168,7 +168,7 @@ def plain_patch(cell: Cell) -> np.ndarray:
     image = whiten(window(cell.example.image, cell.corner + middle, step, PATCH), cell.example.white)
     return fade(image, halo(window(cell.mask, middle, step, PATCH, outside=0, smooth=False)))
 
-# %% ../../nbs/study/57_classifier.ipynb #4958b76d
+# %% ../../nbs/study/57_classifier.ipynb #4fa7852c
 class Embedder(nn.Module):
     "From patches to embeddings; `head` turns those into the logits of `CLASSES`."
 
@@ -177,13 +177,26 @@ class Embedder(nn.Module):
         self.backbone, self.widen = MobileNetV3(), conv(112, 256, 1)
         self.head = nn.Linear(256, len(CLASSES))
 
-    def embed(self, patches: Tensor) -> Tensor:
+    def forward(self, patches: Tensor) -> Tensor:
         return self.widen(self.backbone(patches)).mean((2, 3))
 
-    def forward(self, patches: Tensor) -> Tensor:
-        return (self.embed(patches) + self.embed(patches.flip(1, 2))) / 2
 
-# %% ../../nbs/study/57_classifier.ipynb #dc4414ec
+class Pair(nn.Module):
+    "The embeddings of two networks, side by side. The second sees the patch after a half turn."
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.brief, self.long = Embedder(), Embedder()
+
+    def forward(self, patches: Tensor) -> Tensor:
+        return torch.cat([self.brief(patches), self.long(patches.flip(1, 2))], 1)
+
+    def last_layer(self) -> np.ndarray:
+        "The weights that give the mean of their logits; the last row holds the biases."
+        first, second = self.brief.head, self.long.head
+        return torch.vstack([first.weight.T, second.weight.T, first.bias + second.bias]).detach().numpy() / 2
+
+# %% ../../nbs/study/57_classifier.ipynb #0f2c4619
 def _doubt(cell: Cell) -> float:
     return 0.6 if cell.example.source in ("jhu", "bccd") or cell.label == NOT_PLASMA else 0.1
 
@@ -212,7 +225,7 @@ def train_embedder(cells: list[Cell], steps: int, checkpoint: Path, network: Emb
         patches = [
             redraw(cell, rng, any_cell(rng, restained), any_cell(rng, 0.25), rng.uniform(least, most)) for cell in batch
         ]
-        logs = network.head(network.embed(torch.from_numpy(np.array(patches)))).log_softmax(1)
+        logs = network.head(network(torch.from_numpy(np.array(patches)))).log_softmax(1)
         barred = torch.from_numpy(~np.array([allowed(cell.label) for cell in batch]))
         doubt = torch.tensor([_doubt(cell) for cell in batch])
         return (
@@ -234,13 +247,11 @@ def temperature(logits: np.ndarray, labels: list[str]) -> float:
 
     return float(minimize_scalar(loss, bounds=(0.3, 3)).x)
 
-# %% ../../nbs/study/57_classifier.ipynb #44ab62ca
-def export_model(
-    network: Embedder, cells: list[Cell], sets: Sequence[str], seed: int = 0, remembered: int = 32
-) -> Model:
+# %% ../../nbs/study/57_classifier.ipynb #369eb418
+def export_model(network: Pair, cells: list[Cell], sets: Sequence[str], seed: int = 0, remembered: int = 32) -> Model:
     "The calibrated model, with embeddings of each class for later refits."
     rng, embedder = np.random.default_rng(seed), to_onnx(network, torch.zeros(1, PATCH, PATCH, 3), "embedding")
-    weights = np.vstack([network.head.weight.detach().T, network.head.bias.detach()])
+    weights = network.last_layer()
 
     def embeddings(some: list[Cell]) -> np.ndarray:
         others = [cells[n] for n in rng.integers(len(cells), size=len(some))]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STEPS', 'relabel', 'train_networks', 'retrain']
 
-# %% ../../nbs/study/58_recipe.ipynb #d25e11a0
+# %% ../../nbs/study/58_recipe.ipynb #1e5431bd
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ import torch
 
 from ..maps import outline
 from ..methods.scale import run_network, survey_image
-from .classifier import Cell, Embedder, cleaned, export_model, labelled_cells, train_embedder
+from .classifier import Cell, Pair, cleaned, export_model, labelled_cells, train_embedder
 from .examples import SETS, Example, drawn_examples, read_examples
 from .outlines import Outlined, first_outlines, second_outlines
 from .scale_network import ScaleNetwork, train_scale
@@ -47,14 +47,16 @@ def _seeded(kind: Callable[[], Any]) -> Any:
     torch.manual_seed(0)
     return kind()
 
-# %% ../../nbs/study/58_recipe.ipynb #f15ef590
+# %% ../../nbs/study/58_recipe.ipynb #b3039f87
 STEPS = {
     "first_scale": 4000,
     "first_segmenter": 2200,
     "scale": 2000,
     "segmenter": 20_400,
-    "classifier": 11_000,
-    "finish": 2000,
+    "brief": 3300,
+    "brief_finish": 700,
+    "long": 11_000,
+    "long_finish": 2000,
 }
 
 
@@ -68,10 +70,10 @@ def train_networks(
     "Train the scale network, the segmenter and the classifier."
     out.mkdir(parents=True, exist_ok=True)
     plan = {name: (max(1, round(fraction * steps)), out / f"{name}.pt") for name, steps in STEPS.items()}
-    scale, segmenter, embedder = (_seeded(kind) for kind in (ScaleNetwork, Segmenter, Embedder))
+    scale, segmenter, pair = (_seeded(kind) for kind in (ScaleNetwork, Segmenter, Pair))
     if pretrained:
-        segmenter.backbone.load_imagenet()
-        embedder.backbone.load_imagenet()
+        for network in (segmenter, pair.brief, pair.long):
+            network.backbone.load_imagenet()
 
     first_scale = train_scale(examples, *plan["first_scale"], scale)
     teacher = train_segmenter([first_outlines(example) for example in examples], *plan["first_segmenter"], segmenter)
@@ -80,9 +82,10 @@ def train_networks(
     measured = [outlined.example for outlined in outlines]
     (out / "scale.onnx").write_bytes(train_scale(measured, *plan["scale"], scale, seed=1, wide=True))
     (out / "segmenter.onnx").write_bytes(train_segmenter(outlines, *plan["segmenter"], segmenter, seed=1, harsh=True))
-    train_embedder(cells, *plan["classifier"], embedder)
-    train_embedder(cells, *plan["finish"], embedder, finish=True)
-    export_model(embedder, cells, sets).save(out / "learned.onnx")
+    for name, embedder in pair.named_children():
+        train_embedder(cells, *plan[name], embedder)
+        train_embedder(cells, *plan[f"{name}_finish"], embedder, finish=True)
+    export_model(pair, cells, sets).save(out / "learned.onnx")
 
 
 def retrain(data: Path, out: Path, leave_out: Sequence[str] = (), fraction: float = 1) -> None:
