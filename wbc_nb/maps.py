@@ -164,7 +164,7 @@ def outline(
         labels = without_paint(small, labels, paint)
     return enlarge(labels, maps, image.shape)
 
-# %% ../nbs/06_maps.ipynb #1e52ca53
+# %% ../nbs/06_maps.ipynb #9edc3032
 PATCH, PATCH_UM_PER_PX = 96, 0.21
 
 
@@ -199,6 +199,6 @@ def patches(
             moments = _stain_moments(patch)
             angle = 0.5 * np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"])
         if align:
-            patch = np.flip(patch, [axis for axis, skew in enumerate(("mu03", "mu30")) if moments[skew] < 0])
+            patch = np.flip(patch, tuple(axis for axis, skew in enumerate(("mu03", "mu30")) if moments[skew] < 0))
         found.append(patch)
     return np.array(found, np.float32).reshape(-1, PATCH, PATCH, 3)
