@@ -117,3 +117,15 @@ def test_slides_that_cannot_be_counted_get_a_cause(wbc, slide, tmp_path):
 def test_without_the_extra_it_says_what_to_install(slide, monkeypatch):
     monkeypatch.setitem(sys.modules, "openslide", None)
     assert "wbc_nb[slides]" in wbc_nb.count(slide[0]).images["reason"][0]
+
+
+def test_a_count_that_fails_leaves_no_slide_open(slide, tmp_path, monkeypatch):
+    from wbc_nb.counting import slides
+
+    def full(outcome, folder):
+        raise OSError("the disk is full")
+
+    monkeypatch.setattr(slides, "written", full)
+    with pytest.raises(OSError, match="the disk is full"):
+        wbc_nb.count(slide[0], tmp_path / "out", jobs=1)
+    assert slides.open_slide.cache_info().currsize == 0  # or a later count would read a replaced file's old content

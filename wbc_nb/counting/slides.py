@@ -254,7 +254,7 @@ def _count_slide(
     )
     return store(outcome)
 
-# %% ../../nbs/counting/34c_slides.ipynb #830bb837
+# %% ../../nbs/counting/34c_slides.ipynb #6dad8cfc
 def examine_slide(
     photo: Photo, task: Task, crew: Crew, stop_at: int | None = None, folder: Path | None = None
 ) -> Outcome:
@@ -269,7 +269,8 @@ def examine_slide(
         outcome = _count_slide(photo, task, crew, stop_at, store)
     except ValueError as error:
         outcome = Outcome("unreadable", str(error))
-    open_slide.cache_clear()
+    finally:
+        open_slide.cache_clear()
     for name in stored - {name for name, _ in outcome.files}:
         if folder:
             (folder / name).unlink()
