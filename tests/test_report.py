@@ -116,7 +116,7 @@ def test_500_cells_in_500_grainy_photos_stay_under_10_mb(out, tmp_path):
     labels[y0:y1, x0:x1] = 1
     grain = np.random.default_rng(0).integers(0, 256, (192, 256, 3), np.uint8).repeat(4, 0).repeat(4, 1)
     first = album(tmp_path, images)["0.jpg"]
-    for path, content in [*first.files(jpeg(grain), [traced(labels, labels, 1, box)]), first.cell_file(grain, box)]:
+    for path, content in [*first.files(jpeg(grain), [traced(labels, labels, 1, box)]), *first.cell_files(grain, box)]:
         write_file(Path(path), content)
     html = sample_page(tally(cell, images, result.run), dict.fromkeys(names, first))
     assert html.count("<figcaption><b>") == 500 and 5e6 < len(html.encode()) < 10e6

@@ -79,7 +79,7 @@ def test_a_repeated_count_reads_no_tile_again(slide, counted, tmp_path, monkeypa
 
 def test_it_stops_at_enough_cells_from_all_over(slide, tmp_path):
     one, two = (wbc_nb.count(slide[0], tmp_path / str(jobs), stop_at=20, jobs=jobs) for jobs in (1, 2))
-    assert len(list(tmp_path.glob("1/pictures/*.jpg"))) == len(one.cells) + 1
+    assert len(list(tmp_path.glob("1/pictures/*.jpg"))) == 2 * len(one.cells) + 1
     assert one.cells.equals(two.cells) and 20 <= len(one.cells) < 25 and "not needed" in one.images["reason"][0]
     assert len(set(zip(one.cells["x"] // (5 * SIDE), one.cells["y"] // (2 * SIDE), strict=True))) == 4
 

@@ -6,7 +6,7 @@
 __all__ = ['BLOCK_UM', 'MARGIN_UM', 'SEAM_UM', 'Place', 'SLIDE_SCALES', 'TINTS', 'Grid', 'evenly', 'slide_scale', 'examine_tile',
            'Block', 'enough', 'slide_map', 'examine_slide']
 
-# %% ../../nbs/counting/34c_slides.ipynb #a1185fbe
+# %% ../../nbs/counting/34c_slides.ipynb #9270212f
 import contextlib
 import hashlib
 from collections import Counter, defaultdict
@@ -20,13 +20,14 @@ import cv2
 import numpy as np
 
 from .analyse import Settings, classify_cells
-from .examine import Crew, Outcome, Task, cell_rows, written
+from .examine import Crew, Outcome, Task, written
 from .quality import check_block, check_quality, is_blank
 from .samples import Photo
 from ..files.album import FIELD_SIDE, SLIDE_MARK, Page, jpeg, traced
 from ..files.journal import file_hash
 from ..files.results import BOX
 from ..files.slides import Slide, open_slide
+from ..files.tables import records
 from ..methods.scale import survey_image
 from ..view import View
 
@@ -113,7 +114,7 @@ def _statuses(image: np.ndarray, origin: Place, grid: Grid, blocks: list[range])
         x0, y0, x1, y1 = np.subtract(grid.box([range(column, column + 1), range(row, row + 1)]), origin * 2)
         yield column, row, check_block(image[y0:y1, x0:x1], grid.um_per_px)
 
-# %% ../../nbs/counting/34c_slides.ipynb #51538ed1
+# %% ../../nbs/counting/34c_slides.ipynb #e49cce4e
 def _count_tile(slide: Slide, tile: Place, page: Page, task: Task) -> Outcome:
     grid = Grid(page.width, page.height, page.um_per_px)
     blocks = grid.blocks(tile)
@@ -127,13 +128,13 @@ def _count_tile(slide: Slide, tile: Place, page: Page, task: Task) -> Outcome:
         return Outcome("ok", blocks=statuses)
     field = classify_cells(image, View(image), task.settings._replace(um_per_px=grid.um_per_px))
     features, cells, files = field.features().to_numpy() if task.features else None, [], []
-    for cell in cell_rows(field):
+    for cell in records(field.cells):
         cell |= {name: round(cell[name] + origin[name[0] == "y"], 1) for name in ("x", "y", *BOX)}
         if (block := _block_of(cell, grid, blocks)) in readable:
             corners = [cell[side] for side in BOX]
             outline = traced(field.cell_labels, field.nucleus_labels, cell["cell"], corners, origin)
             cells.append(cell | {"block": block, "outline": outline})
-            files += [page.cell_file(image, corners, origin)] if task.pictures else []
+            files += page.cell_files(image, corners, origin) if task.pictures else []
     return Outcome("ok", cells=cells, features=features, blocks=statuses, files=files)
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Row', 'grouped', 'box_of', 'write_cell_images', 'write_geojson']
 
-# %% ../../nbs/views/65_exports.ipynb #fe65b880
+# %% ../../nbs/views/65_exports.ipynb #81bba57f
 import json
 from collections import defaultdict
 from collections.abc import Mapping
@@ -17,15 +17,16 @@ import pandas as pd
 
 from ..files.album import Page, file_name
 from ..files.results import BOX, write_file
+from ..files.tables import records
 
-# %% ../../nbs/views/65_exports.ipynb #c74d815c
+# %% ../../nbs/views/65_exports.ipynb #6a3a3b01
 Row = dict[str, Any]
 
 
 def grouped(table: pd.DataFrame, column: str) -> dict[str, list[Row]]:
     "The rows of `table` for each value of `column`; none for any other value."
     groups = defaultdict(list)
-    for row in table.to_dict("records"):
+    for row in records(table):
         groups[row[column]].append(row)
     return groups
 

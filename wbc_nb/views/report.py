@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['TEMPLATES', 'MAX_CELLS', 'FIELD_BYTES', 'by_type', 'outline_paths', 'sample_page', 'publish', 'refresh', 'count']
 
-# %% ../../nbs/views/66_report.ipynb #b77f505a
+# %% ../../nbs/views/66_report.ipynb #2b80170c
 import functools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import cv2
 import jinja2
 import numpy as np
 import pandas as pd
@@ -21,14 +20,14 @@ from ..cell_types import in_order, parent
 from ..counting import batch
 from ..counting.differential import spoken
 from ..counting.tally import Count, update
-from ..counting.workers import on_threads, one_thread
-from ..files.album import FIELD_SIDE, Page, album, file_name, short_hash, shrunk
+from ..counting.workers import one_thread
+from ..files.album import FIELD_SIDE, WHOLE_PREVIEW, Page, album, file_name, short_hash, unpacked
 from ..files.results import read_tables, write_file
 from ..files.tables import read_table
 from .exports import Row, box_of, grouped, write_cell_images, write_geojson
-from .pictures import data_url
+from .pictures import data_url, jpeg_url
 
-# %% ../../nbs/views/66_report.ipynb #df5d7799
+# %% ../../nbs/views/66_report.ipynb #d4e2dca8
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("wbc_nb"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
@@ -39,18 +38,7 @@ TEMPLATES.filters |= {
     "share": lambda value, top: f"{100 * min(1, value / top):.1f}%",
 }
 
-
-def _decoded(content: bytes, divisor: int = 1) -> np.ndarray:
-    flags = {1: cv2.IMREAD_COLOR, 2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4}[divisor]
-    return cv2.cvtColor(cv2.imdecode(np.frombuffer(content, np.uint8), flags), cv2.COLOR_BGR2RGB)
-
-
-def _thumbnail(page: Page, cell: Row) -> str:
-    picture = _decoded(page.cell(box_of(cell)))
-    margin = len(picture) // 12  # every cell lies within the rest
-    return data_url(shrunk(picture[margin : len(picture) - margin, margin : len(picture) - margin], 128), 70)
-
-# %% ../../nbs/views/66_report.ipynb #055981ff
+# %% ../../nbs/views/66_report.ipynb #f108ce22
 MAX_CELLS = 1000
 
 
@@ -63,15 +51,15 @@ def by_type(cells: pd.DataFrame) -> dict[str, list[Row]]:
     return {label: groups[label] for label in in_order(groups)}
 
 
-def _gallery(cells: pd.DataFrame, pages: Mapping[str, Page], jobs: int | None) -> Iterator[dict[str, Any]]:
+def _gallery(cells: pd.DataFrame, pages: Mapping[str, Page]) -> Iterator[dict[str, Any]]:
     groups = by_type(cells)
     most = max(n for n in range(MAX_CELLS + 1) if sum(min(n, len(rows)) for rows in groups.values()) <= MAX_CELLS)
     for label, rows in groups.items():
-        shown = list(on_threads(lambda row: row | {"picture": _thumbnail(pages[row["image"]], row)}, rows[:most], jobs))
+        shown = [row | {"picture": jpeg_url(pages[row["image"]].preview(box_of(row)))} for row in rows[:most]]
         title = spoken(label) + ", not counted" * (not rows[0]["counted"])
         yield {"title": title, "label": label, "parent": parent(label), "total": len(rows), "cells": shown}
 
-# %% ../../nbs/views/66_report.ipynb #80d9a13c
+# %% ../../nbs/views/66_report.ipynb #023b2105
 FIELD_BYTES = 4_500_000
 
 
@@ -85,16 +73,16 @@ def outline_paths(page: Page, cells: list[Row]) -> list[list[str]]:
 
 def _field_picture(page: Page, side: int) -> str:
     longest = min(FIELD_SIDE, max(page.width, page.height))
+    longest //= 1 + (longest > WHOLE_PREVIEW)
     divisor = next((n for n in (1, 2) if longest <= 1.1 * n * side), 4)  # a JPEG decodes quickly at these sizes
-    return data_url(_decoded(page.path().read_bytes(), divisor), 60)
+    return jpeg_url(page.preview()) if divisor == 1 else data_url(unpacked(page.preview(), divisor), 60)
 
 
-def _fields(cells: pd.DataFrame, pages: list[Page], jobs: int | None) -> Iterator[dict[str, Any]]:
+def _fields(cells: pd.DataFrame, pages: list[Page]) -> Iterator[dict[str, Any]]:
     rows, room = grouped(cells, "image"), FIELD_BYTES
     side = int(np.clip(np.sqrt(5 * FIELD_BYTES / max(1, len(pages))), 200, 768))
-    pages = sorted(pages, key=lambda page: not rows[page.image])
-    for page, picture in zip(pages, on_threads(lambda page: _field_picture(page, side), pages, jobs), strict=True):
-        paths = outline_paths(page, rows[page.image])
+    for page in sorted(pages, key=lambda page: not rows[page.image]):
+        picture, paths = _field_picture(page, side), outline_paths(page, rows[page.image])
         if (room := room - len(picture) - len(str(paths)) - 100 * len(paths) - 400) < 0:
             return
         yield {
@@ -103,8 +91,8 @@ def _fields(cells: pd.DataFrame, pages: list[Page], jobs: int | None) -> Iterato
             "cells": [row | {"paths": two} for row, two in zip(rows[page.image], paths, strict=True)],
         }
 
-# %% ../../nbs/views/66_report.ipynb #39e055d5
-def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False, jobs: int | None = 1) -> str:
+# %% ../../nbs/views/66_report.ipynb #7ad775bc
+def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False) -> str:
     "The page of a count of one sample."
     (about,), used = one.summary.to_dict("records"), one.images["status"] == "ok"
     scales, counted = one.images["um_per_px"][used], one.images[used].to_dict("records")
@@ -121,10 +109,10 @@ def sample_page(one: Count, pages: Mapping[str, Page], indexed: bool = False, jo
         unmatched=one.unmatched.to_dict("records"),
         scales=[scales.min(), scales.max()] if len(scales) else [],
         scale_given=one.run["samples"].get(about["sample"], {}).get("um_per_px", one.run["um_per_px"]),
-        gallery=list(_gallery(one.cells, pages, jobs)),
-        fields=list(_fields(one.cells, photos, jobs)),
+        gallery=list(_gallery(one.cells, pages)),
+        fields=list(_fields(one.cells, photos)),
         slides=[
-            row | {"picture": data_url(_decoded(pages[row["image"]].path().read_bytes()), 85)}
+            row | {"picture": data_url(unpacked(pages[row["image"]].path().read_bytes()), 85)}
             for row in counted
             if pages[row["image"]].is_slide
         ],
@@ -143,7 +131,7 @@ def _index(result: Count, links: Mapping[str, str]) -> str:
         run=result.run,
     )
 
-# %% ../../nbs/views/66_report.ipynb #1ddcfcc6
+# %% ../../nbs/views/66_report.ipynb #4a989286
 def _changed(result: Count, source: Path) -> set[str]:
     "The samples whose corrections are not those that the tables in `source` show."
     columns = ["sample", "image", "cell", "reviewer_label", "review"]
@@ -153,7 +141,7 @@ def _changed(result: Count, source: Path) -> set[str]:
 
 
 @one_thread()
-def publish(result: Count, folder: Path, source: Path, changed_only: bool = False, jobs: int | None = 1) -> None:
+def publish(result: Count, folder: Path, source: Path, changed_only: bool = False) -> None:
     "Write the report and the exports into `folder`, with the pictures in `source`."
     pages, only = album(source, result.images, result.run), _changed(result, source) if changed_only else None
     links = {name: f"samples/{file_name(name)}-{short_hash(name)[:4]}.html" for name in result.summary["sample"]}
@@ -161,13 +149,13 @@ def publish(result: Count, folder: Path, source: Path, changed_only: bool = Fals
         write_file(folder / "report.html", _index(result, links))
     for name, one in result.samples():
         if only is None or name in only:
-            write_file(folder / (links[name] if indexed else "report.html"), sample_page(one, pages, indexed, jobs))
+            write_file(folder / (links[name] if indexed else "report.html"), sample_page(one, pages, indexed))
     if result.run["cell_images"]:
         write_cell_images(result.cells, pages, folder)
     if result.run["geojson"]:
         write_geojson(result.cells, pages, folder)
 
-# %% ../../nbs/views/66_report.ipynb #f5893674
+# %% ../../nbs/views/66_report.ipynb #5c71783f
 def refresh(out: str | os.PathLike[str], changed_only: bool = False) -> Count:
     "Rewrite the tables, the report and the exports of a results folder, with its corrections."
     return update(Path(out), functools.partial(publish, changed_only=changed_only))
@@ -175,4 +163,4 @@ def refresh(out: str | os.PathLike[str], changed_only: bool = False) -> Count:
 
 @functools.wraps(batch.count)
 def count(*paths_and_out: Any, **options: Any) -> Count:
-    return batch.count(*paths_and_out, **{"publish": functools.partial(publish, jobs=options.get("jobs")), **options})
+    return batch.count(*paths_and_out, **{"publish": publish, **options})
