@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 
 import wbc_nb
 from wbc_nb.counting import slides
+from wbc_nb.files.album import album
 from wbc_nb.study.drawn_slides import SIDE, write_slide
 
 
@@ -79,7 +80,10 @@ def test_a_repeated_count_reads_no_tile_again(slide, counted, tmp_path, monkeypa
 
 def test_it_stops_at_enough_cells_from_all_over(slide, tmp_path):
     one, two = (wbc_nb.count(slide[0], tmp_path / str(jobs), stop_at=20, jobs=jobs) for jobs in (1, 2))
-    assert len(list(tmp_path.glob("1/pictures/*.jpg"))) == 2 * len(one.cells) + 1
+    (page,) = album(tmp_path / "1", one.images).values()
+    boxes = one.cells[["x0", "y0", "x1", "y1"]].to_numpy()
+    wanted = {page.path(), *(page.path(box, suffix) for box in boxes for suffix in (".jpg", ".preview.jpg"))}
+    assert set(tmp_path.glob("1/pictures/*.jpg")) == wanted
     assert one.cells.equals(two.cells) and 20 <= len(one.cells) < 25 and "not needed" in one.images["reason"][0]
     assert len(set(zip(one.cells["x"] // (5 * SIDE), one.cells["y"] // (2 * SIDE), strict=True))) == 4
 
