@@ -11,10 +11,10 @@ from wbc_nb.files.labelled import LabelledCell
 from wbc_nb.files.models import read_model
 from wbc_nb.methods.last_layer import take_apart
 from wbc_nb.methods.scale import run_network, survey_image
-from wbc_nb.study.classifier import CLASSES
 from wbc_nb.study.drawn import draw_cell
 from wbc_nb.study.examples import Example, drawn_examples
 from wbc_nb.study.recipe import retrain, train_networks
+from wbc_nb.study.training_cells import CLASSES
 
 NETWORKS = ("scale.onnx", "segmenter.onnx", "learned.onnx")
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAP_UM_PER_PX', 'GLASS', 'PATCH', 'PATCH_UM_PER_PX', 'whiten', 'flatten', 'shrink', 'predict_maps', 'split_cells',
-           'enlarge', 'central_object', 'without_paint', 'outline', 'halo', 'fade', 'patches']
+           'enlarge', 'central_object', 'without_paint', 'outline', 'halo', 'fade', 'white_near', 'patches']
 
 # %% ../nbs/06_maps.ipynb #ac2eed18
 from collections.abc import Callable
@@ -164,7 +164,7 @@ def outline(
         labels = without_paint(small, labels, paint)
     return enlarge(labels, maps, image.shape)
 
-# %% ../nbs/06_maps.ipynb #9edc3032
+# %% ../nbs/06_maps.ipynb #82889b9c
 PATCH, PATCH_UM_PER_PX = 96, 0.21
 
 
@@ -183,19 +183,25 @@ def _stain_moments(patch: np.ndarray) -> dict[str, float]:
     return cv2.moments(np.maximum(GLASS - patch[..., 1].astype(np.float32), 0) ** 2)
 
 
+def white_near(image: np.ndarray, centre: np.ndarray, um_per_px: float) -> np.ndarray:
+    "The colour of the glass within 30 µm of a row and column."
+    top, left, bottom, right = np.maximum(np.r_[centre - 30 / um_per_px, centre + 30 / um_per_px + 1], 0).astype(int)
+    return white_point(image[top:bottom, left:right])
+
+
 def patches(
-    image: np.ndarray, cell_labels: np.ndarray, um_per_px: float, white: np.ndarray, align: bool = False
+    image: np.ndarray, cell_labels: np.ndarray, um_per_px: float, white: np.ndarray | None = None, align: bool = False
 ) -> np.ndarray:
-    "A patch for each cell: (cells, `PATCH`, `PATCH`, 3)."
+    "A patch for each cell: (cells, `PATCH`, `PATCH`, 3). By default each is whitened by the glass near it."
     found, step = [], PATCH_UM_PER_PX / um_per_px
     for number, box in regions(cell_labels):
         own = (cell_labels[box] == number).view(np.uint8)
         middle, corner = (np.array(own.shape) - 1) / 2, np.array([side.start for side in box])
-        angle = 0.0
+        angle, glass = 0.0, white_near(image, corner + middle, um_per_px) if white is None else white
         for _ in range(1 + align):
             cell = window(own, middle, step, PATCH, angle, outside=0, smooth=False)
             cell[PATCH // 2, PATCH // 2] |= not cell.any()  # a speck keeps a pixel
-            patch = fade(whiten(window(image, corner + middle, step, PATCH, angle), white), halo(cell))
+            patch = fade(whiten(window(image, corner + middle, step, PATCH, angle), glass), halo(cell))
             moments = _stain_moments(patch)
             angle = 0.5 * np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"])
         if align:

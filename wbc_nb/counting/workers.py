@@ -70,7 +70,7 @@ def _start(function: Callable[[Any], Any], parent: int) -> None:
 def _work(item: Any) -> Any:
     return _call(_job[0], item)
 
-# %% ../../nbs/counting/34_workers.ipynb #1133851d
+# %% ../../nbs/counting/34_workers.ipynb #f7df1c94
 def _on_processes(
     function: Callable[[Item], Result], items: Sequence[Item], jobs: int, lost: Callable[[Item], Result]
 ) -> Iterator[Result]:
@@ -92,7 +92,7 @@ def _on_processes(
 
     threads = ThreadPoolExecutor(2 * jobs)
     try:
-        yield from (future.result() for _, future in _ahead(partial(threads.submit, run), items, 32 * jobs))
+        yield from (future.result() for _, future in _ahead(lambda item: threads.submit(run, item), items, 32 * jobs))
     finally:
         threads.shutdown(cancel_futures=True)
         for pool in pools:

@@ -127,7 +127,7 @@ def refit(layer: LastLayer, embeddings: np.ndarray, allowed: np.ndarray, stiffne
     ).x.reshape(layer.weights.shape)
     return layer.weights + np.vstack([change[:-1] / spread, change[-1] - middle @ change[:-1] / spread])
 
-# %% ../../nbs/methods/25_last_layer.ipynb #249989a7
+# %% ../../nbs/methods/25_last_layer.ipynb #d3c2fa44
 def _score(weights: np.ndarray, embeddings: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     "The number of errors, and the loss."
     logs = log_softmax(embeddings @ weights[:-1] + weights[-1], axis=1)
@@ -141,14 +141,14 @@ def adapt(layer: LastLayer, embeddings: np.ndarray, labels: Sequence[str]) -> La
     allowed, folds = allowed_classes(labels, wider.classes), np.argsort(np.argsort(labels, kind="stable")) % 5
     splits = [(folds != fold, folds == fold) for fold in np.unique(folds)]
 
-    def fitted(share: float, stiffness: float, rows: np.ndarray | slice) -> np.ndarray:
+    def fitted(rows: np.ndarray | slice, share: float, stiffness: float) -> np.ndarray:
         return refit(wider._replace(weights=share * wider.weights), embeddings[rows], allowed[rows], stiffness)
 
     scores = {
-        choice: np.sum([_score(fitted(*choice, a), embeddings[b], allowed[b]) for a, b in splits], axis=0)
+        choice: np.sum([_score(fitted(a, *choice), embeddings[b], allowed[b]) for a, b in splits], axis=0)
         for choice in ((1, 1), (1, 0.2), (1, 0.04), (0.5, 0.04), (0.5, 0.008))
     }
     best, errors = min(scores, key=lambda choice: scores[choice][1]), _score(wider.weights, embeddings, allowed)[0]
     if wider.classes == layer.classes and scores[best][0] >= errors - np.sqrt(errors):
         return layer
-    return wider._replace(weights=fitted(*best, slice(None)))
+    return wider._replace(weights=fitted(slice(None), *best))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['METHOD', 'LearnedParams', 'segment', 'describe', 'embeddings', 'fit']
 
-# %% ../../nbs/methods/26_learned.ipynb #02bd3539
+# %% ../../nbs/methods/26_learned.ipynb #306c8f91
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,6 @@ from functools import partial
 import numpy as np
 
 from ..classify import check_classifier, make_classifier
-from ..colour import white_point
 from ..files.models import Model, bundled_model, from_estimator, from_graph
 from ..maps import outline, patches
 from .last_layer import adapt, assemble, embed, take_apart
@@ -38,10 +37,10 @@ def segment(image: np.ndarray, um_per_px: float, params: LearnedParams, crops: b
     "The labels of cells and nuclei, by the bundled segmenter."
     return outline(image, um_per_px, partial(run_network, bundled_network("segmenter")), crops, **vars(params))
 
-# %% ../../nbs/methods/26_learned.ipynb #80462286
+# %% ../../nbs/methods/26_learned.ipynb #b8c29128
 def describe(image: np.ndarray, cells: np.ndarray, nuclei: np.ndarray, um_per_px: float) -> np.ndarray:
     "A patch for each cell."
-    return patches(image, cells, um_per_px, white_point(image), align=True)
+    return patches(image, cells, um_per_px, align=True)
 
 
 def embeddings(image: np.ndarray, cells: np.ndarray, um_per_px: float) -> np.ndarray:

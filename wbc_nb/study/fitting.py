@@ -45,7 +45,7 @@ def _matrix_step(weight: Tensor, momentum: Tensor, rate: float) -> None:
     weight -= step * (rate * length / (step.norm() + 1e-12))
     weight *= length / weight.norm()
 
-# %% ../../nbs/study/52_fitting.ipynb #571f4e2e
+# %% ../../nbs/study/52_fitting.ipynb #83075dbc
 def fit(
     network: nn.Module,  # its output layers are those with `head` in their name
     loss: Callable[[Generator], Tensor],  # the loss of one random batch
@@ -54,7 +54,6 @@ def fit(
     rate: float = 0.02,  # at its peak, as a fraction of each matrix's length
     seed: int = 0,
     decay: int = 4000,  # the rate falls by its whole peak in this many steps, or in all of them
-    final: float = 0.02,  # to this share of its peak
 ) -> nn.Module:
     "Train `network`, with a short warm-up, a steady rate, and then a linear decay."
     network.to(memory_format=torch.channels_last).train()
@@ -67,7 +66,7 @@ def fit(
         network.load_state_dict(weights)
         adam.load_state_dict(moments)
     for step in (bar := tqdm(range(done, steps), checkpoint.stem, mininterval=10)):
-        now = rate * min((step + 1) / (0.03 * decay + 1), 1.02, final + (steps - step) / decay)
+        now = rate * min((step + 1) / (0.03 * decay + 1), 1.02, 0.02 + (steps - step) / decay)
         network.zero_grad()
         value = loss(np.random.default_rng([seed, step]))
         value.backward()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STEPS', 'relabel', 'train_networks', 'retrain']
 
-# %% ../../nbs/study/58_recipe.ipynb #1e5431bd
+# %% ../../nbs/study/58_recipe.ipynb #741a975c
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,18 +16,19 @@ import torch
 
 from ..maps import outline
 from ..methods.scale import run_network, survey_image
-from .classifier import Cell, Pair, cleaned, export_model, labelled_cells, train_embedder
+from .classifier import Pair, export_model, train_embedder
 from .examples import SETS, Example, drawn_examples, read_examples
 from .outlines import Outlined, first_outlines, second_outlines
 from .scale_network import ScaleNetwork, train_scale
 from .segmenter import Segmenter, train_segmenter
+from .training_cells import Cell, cleaned, labelled_cells
 
-# %% ../../nbs/study/58_recipe.ipynb #4af2fab1
-def relabel(examples: list[Example], scale: bytes, teacher: bytes) -> tuple[list[Outlined], list[Cell]]:
+# %% ../../nbs/study/58_recipe.ipynb #c2c94733
+def relabel(examples: list[Example], scale: bytes, segmenter: bytes) -> tuple[list[Outlined], list[Cell]]:
     "The second segmenter's targets, and the classifier's cells."
 
     def once(images: np.ndarray) -> np.ndarray:
-        return run_network(teacher, images)
+        return run_network(segmenter, images)
 
     def twice(images: np.ndarray) -> np.ndarray:
         return (once(images) + once(images[:, ::-1, ::-1].copy())[..., ::-1, ::-1]) / 2
@@ -47,16 +48,15 @@ def _seeded(kind: Callable[[], Any]) -> Any:
     torch.manual_seed(0)
     return kind()
 
-# %% ../../nbs/study/58_recipe.ipynb #b3039f87
+# %% ../../nbs/study/58_recipe.ipynb #7c6a04b4
 STEPS = {
     "first_scale": 4000,
     "first_segmenter": 2200,
     "scale": 2000,
     "segmenter": 20_400,
-    "brief": 3300,
-    "brief_finish": 700,
-    "long": 11_000,
-    "long_finish": 2000,
+    "brief": 6200,
+    "long": 13_000,
+    "blended": 7200,
 }
 
 
@@ -76,15 +76,16 @@ def train_networks(
             network.backbone.load_imagenet()
 
     first_scale = train_scale(examples, *plan["first_scale"], scale)
-    teacher = train_segmenter([first_outlines(example) for example in examples], *plan["first_segmenter"], segmenter)
-    outlines, cells = relabel(examples, first_scale, teacher)
+    first = train_segmenter([first_outlines(example) for example in examples], *plan["first_segmenter"], segmenter)
+    outlines, cells = relabel(examples, first_scale, first)
 
     measured = [outlined.example for outlined in outlines]
     (out / "scale.onnx").write_bytes(train_scale(measured, *plan["scale"], scale, seed=1, wide=True))
     (out / "segmenter.onnx").write_bytes(train_segmenter(outlines, *plan["segmenter"], segmenter, seed=1, harsh=True))
+
     for name, embedder in pair.named_children():
         train_embedder(cells, *plan[name], embedder)
-        train_embedder(cells, *plan[f"{name}_finish"], embedder, finish=True)
+    train_embedder(cells, *plan["blended"], pair.long, blend=True)
     export_model(pair, cells, sets).save(out / "learned.onnx")
 
 
