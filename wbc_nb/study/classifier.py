@@ -26,7 +26,7 @@ from .fitting import conv, fit, to_onnx
 from .redraw import plain_patch, random_patches, redraw
 from .training_cells import CLASSES, SOUND, Cell, allowed, chances
 
-# %% ../../nbs/study/57b_classifier.ipynb #f534e2d2
+# %% ../../nbs/study/57b_classifier.ipynb #cbe8f0f3
 class Embedder(nn.Module):
     "From patches to embeddings; `head` turns those into the logits of `CLASSES`."
 
@@ -50,9 +50,10 @@ class Pair(nn.Module):
         return torch.cat([self.brief(patches), self.long(patches.flip(1, 2))], 1)
 
     def last_layer(self) -> np.ndarray:
-        "The weights that give the mean of their logits; the last row holds the biases."
+        "The weights that give 30% of the brief one's logits and 70% of the other's; the last row holds the biases."
         first, second = self.brief.head, self.long.head
-        return torch.vstack([first.weight.T, second.weight.T, first.bias + second.bias]).detach().numpy() / 2
+        rows = [0.3 * first.weight.T, 0.7 * second.weight.T, 0.3 * first.bias + 0.7 * second.bias]
+        return torch.vstack(rows).detach().numpy()
 
 # %% ../../nbs/study/57b_classifier.ipynb #6dedce79
 def label_losses(logits: Tensor, cells: Sequence[Cell]) -> Tensor:
@@ -86,7 +87,7 @@ def temperature(logits: np.ndarray, labels: list[str]) -> float:
 
     return float(minimize_scalar(loss, bounds=(0.3, 3)).x)
 
-# %% ../../nbs/study/57b_classifier.ipynb #be24aaef
+# %% ../../nbs/study/57b_classifier.ipynb #c48488a8
 def export_model(network: Pair, cells: list[Cell], sets: Sequence[str], seed: int = 0, remembered: int = 32) -> Model:
     "The calibrated model, with embeddings of each class for later refits."
     rng, embedder = np.random.default_rng(seed), to_onnx(network, torch.zeros(1, PATCH, PATCH, 3), "embedding")
@@ -100,7 +101,7 @@ def export_model(network: Pair, cells: list[Cell], sets: Sequence[str], seed: in
     sound = [cell for cell in cells if cell.doubt == SOUND]
     if held_out := [cell for cell in sound if cell.example.held_out]:
         weights /= temperature(embeddings(held_out) @ weights[:-1] + weights[-1], [cell.label for cell in held_out] * 2)
-    weights[-1] -= np.isin(CLASSES, ["smudge", "artefact"])
+    weights[-1] += [{"smudge": -0.5, "artefact": -0.5, "blast": 0.5}.get(name, 0) for name in CLASSES]
     kinds = [[cell for cell in cells if cell.label == name] for name in CLASSES]
     memory = [embeddings([kind[n] for n in rng.choice(len(kind), remembered // 2, p=chances(kind))]) for kind in kinds]
     return assemble(onnx.load_from_string(embedder), LastLayer(list(CLASSES), weights, np.array(memory)), sets)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STEPS', 'relabel', 'train_networks', 'retrain']
 
-# %% ../../nbs/study/58_recipe.ipynb #741a975c
+# %% ../../nbs/study/58_recipe.ipynb #6f5bace3
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,7 @@ from .examples import SETS, Example, drawn_examples, read_examples
 from .outlines import Outlined, first_outlines, second_outlines
 from .scale_network import ScaleNetwork, train_scale
 from .segmenter import Segmenter, train_segmenter
-from .training_cells import Cell, cleaned, labelled_cells
+from .training_cells import GUESSED, Cell, cleaned, labelled_cells
 
 # %% ../../nbs/study/58_recipe.ipynb #c2c94733
 def relabel(examples: list[Example], scale: bytes, segmenter: bytes) -> tuple[list[Outlined], list[Cell]]:
@@ -48,13 +48,13 @@ def _seeded(kind: Callable[[], Any]) -> Any:
     torch.manual_seed(0)
     return kind()
 
-# %% ../../nbs/study/58_recipe.ipynb #7c6a04b4
+# %% ../../nbs/study/58_recipe.ipynb #2ec8e81f
 STEPS = {
     "first_scale": 4000,
     "first_segmenter": 2200,
     "scale": 2000,
     "segmenter": 20_400,
-    "brief": 6200,
+    "brief": 4000,
     "long": 13_000,
     "blended": 7200,
 }
@@ -83,8 +83,8 @@ def train_networks(
     (out / "scale.onnx").write_bytes(train_scale(measured, *plan["scale"], scale, seed=1, wide=True))
     (out / "segmenter.onnx").write_bytes(train_segmenter(outlines, *plan["segmenter"], segmenter, seed=1, harsh=True))
 
-    for name, embedder in pair.named_children():
-        train_embedder(cells, *plan[name], embedder)
+    train_embedder([cell for cell in cells if cell.doubt != GUESSED], *plan["brief"], pair.brief)
+    train_embedder(cells, *plan["long"], pair.long)
     train_embedder(cells, *plan["blended"], pair.long, blend=True)
     export_model(pair, cells, sets).save(out / "learned.onnx")
 
