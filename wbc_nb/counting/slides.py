@@ -208,9 +208,9 @@ def _areas(blocks: Sequence[Block], grid: Grid) -> str:
     shares = ", ".join(f"{count / total:.1%} {word}" for word, count in counts.most_common())
     return f"of {grid.width * grid.height * grid.um_per_px**2 / 1e6:.2f} mm², {shares}"
 
-# %% ../../nbs/counting/34c_slides.ipynb #00e65894
+# %% ../../nbs/counting/34c_slides.ipynb #11631aab
 def _joined(tiles: Sequence[Place], outcomes: Iterable[Outcome], um_per_px: float) -> Iterator[list[Block]]:
-    "Each tile's blocks, without the cells that a neighbour reported. A cell takes its two pictures and features along."
+    "Each tile's blocks, without the cells that a neighbour reported. A cell takes its pictures and features along."
     centres: dict[Place, list[complex]] = {}
     for (column, row), found in zip(tiles, outcomes, strict=True):
         if found.status != "ok":
@@ -222,9 +222,9 @@ def _joined(tiles: Sequence[Place], outcomes: Iterable[Outcome], um_per_px: floa
             if np.abs(earlier - at).min(initial=np.inf) * um_per_px > 2 * SEAM_UM:
                 centres.setdefault((column, row), []).append(at)
                 features = None if found.features is None else found.features[cell["cell"] - 1]
-                cells[tuple(cell["block"])].append(
-                    cell | {"files": found.files[2 * n : 2 * n + 2], "features": features}
-                )
+                each = len(found.files) // len(found.cells)
+                files = found.files[each * n : each * (n + 1)]
+                cells[tuple(cell["block"])].append(cell | {"files": files, "features": features})
         yield [Block((x, y), status, cells[x, y]) for x, y, status in found.blocks]
 
 # %% ../../nbs/counting/34c_slides.ipynb #84ef7068

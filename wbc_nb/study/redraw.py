@@ -17,7 +17,7 @@ from ..scale import window
 from .augment import add_glare, blur, density, purple_red_cells, random_stain, rephotograph
 from .training_cells import Cell, chances
 
-# %% ../../nbs/study/57a_redraw.ipynb #b2cac98f
+# %% ../../nbs/study/57a_redraw.ipynb #698885aa
 def _view(cell: Cell, rng: Generator, jitter: float) -> tuple[np.ndarray, np.ndarray]:
     "The densities and the mask of a cell, turned at random."
     step = PATCH_UM_PER_PX / cell.example.um_per_px * np.exp(rng.normal(0, 0.11))  # an estimated scale errs
@@ -62,7 +62,7 @@ def redraw(cell: Cell, rng: Generator, stain: Cell | None, around: Cell | None, 
 
 
 def plain_patch(cell: Cell) -> np.ndarray:
-    "The patch of `cell` as counting would cut it."
+    "The patch of `cell` as counting would cut it from an evenly lit image, before it is aligned."
     middle, step = (np.array(cell.mask.shape) - 1) / 2, PATCH_UM_PER_PX / cell.example.um_per_px
     image = whiten(window(cell.example.image, cell.corner + middle, step, PATCH), cell.example.white)
     return fade(image, halo(window(cell.mask, middle, step, PATCH, outside=0, smooth=False)))

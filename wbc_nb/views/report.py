@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['TEMPLATES', 'MAX_CELLS', 'FIELD_BYTES', 'by_type', 'outline_paths', 'sample_page', 'publish', 'refresh', 'count']
 
-# %% ../../nbs/views/66_report.ipynb #2b80170c
+# %% ../../nbs/views/66_report.ipynb #2b1f7d4b
 import functools
+import io
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,13 +16,14 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from ..cell_types import in_order, parent
 from ..counting import batch
 from ..counting.differential import spoken
 from ..counting.tally import Count, update
 from ..counting.workers import one_thread
-from ..files.album import FIELD_SIDE, WHOLE_PREVIEW, Page, album, file_name, short_hash, unpacked
+from ..files.album import Page, album, file_name, short_hash, unpacked
 from ..files.results import read_tables, write_file
 from ..files.tables import read_table
 from .exports import Row, box_of, grouped, write_cell_images, write_geojson
@@ -59,7 +61,7 @@ def _gallery(cells: pd.DataFrame, pages: Mapping[str, Page]) -> Iterator[dict[st
         title = spoken(label) + ", not counted" * (not rows[0]["counted"])
         yield {"title": title, "label": label, "parent": parent(label), "total": len(rows), "cells": shown}
 
-# %% ../../nbs/views/66_report.ipynb #023b2105
+# %% ../../nbs/views/66_report.ipynb #6d2e4002
 FIELD_BYTES = 4_500_000
 
 
@@ -72,10 +74,9 @@ def outline_paths(page: Page, cells: list[Row]) -> list[list[str]]:
 
 
 def _field_picture(page: Page, side: int) -> str:
-    longest = min(FIELD_SIDE, max(page.width, page.height))
-    longest //= 1 + (longest > WHOLE_PREVIEW)
+    longest = max(Image.open(io.BytesIO(content := page.preview())).size)
     divisor = next((n for n in (1, 2) if longest <= 1.1 * n * side), 4)  # a JPEG decodes quickly at these sizes
-    return jpeg_url(page.preview()) if divisor == 1 else data_url(unpacked(page.preview(), divisor), 60)
+    return jpeg_url(content) if divisor == 1 else data_url(unpacked(content, divisor), 60)
 
 
 def _fields(cells: pd.DataFrame, pages: list[Page]) -> Iterator[dict[str, Any]]:
