@@ -6,10 +6,10 @@
 __all__ = ['CAO_FEATURES', 'erosions', 'count_lobes', 'skeleton_length', 'rectangle', 'moments', 'yellow', 'fractal_dimension',
            'cao_features']
 
-# %% ../nbs/09_cao_features.ipynb #dfa0d1eb
+# %% ../nbs/09_cao_features.ipynb #aa9136da
 import cv2
 import numpy as np
-from skimage.morphology import skeletonize
+import skimage  # its parts load on first use
 
 from .colour import density
 from .features import FeatureSet, concavities, corners, mean_within, perimeter, pieces, roundness, texture
@@ -29,10 +29,10 @@ def count_lobes(nucleus: np.ndarray, depth: float) -> int:
     "NlV: the bulges that stand more than `depth` pixels above the neck to the next."
     return int(find_markers(distance(nucleus), depth).max())
 
-# %% ../nbs/09_cao_features.ipynb #d7f18997
+# %% ../nbs/09_cao_features.ipynb #3bb02d24
 def skeleton_length(nucleus: np.ndarray) -> float:
     "Lk, in pixels."
-    line = skeletonize(nucleus)
+    line = skimage.morphology.skeletonize(nucleus)
     straight = (line[1:] & line[:-1]).sum() + (line[:, 1:] & line[:, :-1]).sum()
     falling = line[1:, 1:] & line[:-1, :-1] & ~line[1:, :-1] & ~line[:-1, 1:]
     rising = line[1:, :-1] & line[:-1, 1:] & ~line[1:, 1:] & ~line[:-1, :-1]

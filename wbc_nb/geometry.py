@@ -6,13 +6,13 @@
 __all__ = ['rescale', 'bounds', 'regions', 'resize_labels', 'boxes', 'centres', 'at_edge', 'match_boxes', 'keep', 'central_cell',
            'Cutout', 'cut_out']
 
-# %% ../nbs/07_geometry.ipynb #f8660005
+# %% ../nbs/07_geometry.ipynb #7ee90f51
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy  # its parts load on first use
 
 # %% ../nbs/07_geometry.ipynb #c8a5c692
 def rescale(image: np.ndarray, factor: float) -> np.ndarray:
@@ -20,7 +20,7 @@ def rescale(image: np.ndarray, factor: float) -> np.ndarray:
     height, width = (max(1, round(side * factor)) for side in image.shape[:2])
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC)
 
-# %% ../nbs/07_geometry.ipynb #8d4d2029
+# %% ../nbs/07_geometry.ipynb #8441f178
 def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, slice]:
     "The rows and columns that hold a mask, widened by `margin` within the image."
     x, y, width, height = cv2.boundingRect(mask.astype(np.uint8, copy=False))
@@ -30,7 +30,7 @@ def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, slice]:
 def regions(labels: np.ndarray, margin: int = 0) -> Iterator[tuple[int, tuple[slice, slice]]]:
     "The number of each cell, with the rows and columns of its box, widened by `margin` within the image."
     used = bounds((labels != 0).view(np.uint8))  # most of a photo holds no cell
-    for number, box in enumerate(ndimage.find_objects(labels[used]) if used[0].stop else (), 1):
+    for number, box in enumerate(scipy.ndimage.find_objects(labels[used]) if used[0].stop else (), 1):
         if box is not None:
             rows, columns = (
                 slice(max(0, part.start + side.start - margin), min(size, part.start + side.stop + margin))

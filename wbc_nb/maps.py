@@ -6,12 +6,12 @@
 __all__ = ['MAP_UM_PER_PX', 'GLASS', 'PATCH', 'PATCH_UM_PER_PX', 'whiten', 'flatten', 'shrink', 'predict_maps', 'split_cells',
            'enlarge', 'central_object', 'without_paint', 'outline', 'halo', 'fade', 'white_near', 'patches']
 
-# %% ../nbs/06_maps.ipynb #ac2eed18
+# %% ../nbs/06_maps.ipynb #1b0a056f
 from collections.abc import Callable
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy  # its parts load on first use
 from scipy.special import logit
 
 from .colour import illumination, white_point
@@ -56,7 +56,7 @@ def predict_maps(image: np.ndarray, network: Callable[[np.ndarray], np.ndarray],
             maps[:, top : top + tile, left : left + tile] = part[:, above : above + tile, before : before + tile]
     return maps[:, :height, :width]
 
-# %% ../nbs/06_maps.ipynb #26eca0fd
+# %% ../nbs/06_maps.ipynb #d05d8920
 def split_cells(
     maps: np.ndarray,
     nuclear: np.ndarray,  # the pixels that are surely nucleus
@@ -74,7 +74,7 @@ def split_cells(
         clump = clumps[box] == number
         if clump.sum() * pixel < min_area:
             continue
-        clump = ndimage.binary_fill_holes(clump) & (clump | (maps[0][box] > -2))
+        clump = scipy.ndimage.binary_fill_holes(clump) & (clump | (maps[0][box] > -2))
         _, cores, stats, _ = cv2.connectedComponentsWithStats((clump & (maps[2][box] > logit(core))).astype(np.uint8))
         markers = keep(cores, np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] * pixel >= 2) + 1)
         cells = flood(maps[2][box], markers, clump) if markers.max() > 1 else clump * markers.max()
@@ -115,7 +115,7 @@ def enlarge(labels: np.ndarray, maps: np.ndarray, shape: tuple[int, ...]) -> tup
         np.copyto(nucleus_labels[target], count, where=inside & nucleus)
     return cell_labels, nucleus_labels
 
-# %% ../nbs/06_maps.ipynb #2bbcc70e
+# %% ../nbs/06_maps.ipynb #4a33f82a
 def central_object(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
     "A mask of the cell at the centre of a whitened image, or else of whatever lies there."
     rows, columns = np.ogrid[: labels.shape[0], : labels.shape[1]]
@@ -126,7 +126,7 @@ def central_object(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
     peak = np.unravel_index(np.where(distance < 3, darkness - 10 * distance, -np.inf).argmax(), labels.shape)
     dark = (darkness >= min(darkness[peak], 0.6 * darkness[peak])) & (distance < 8)
     blobs = cv2.connectedComponents(dark.astype(np.uint8), connectivity=4)[1]
-    return ndimage.binary_fill_holes(blobs == blobs[peak])
+    return scipy.ndimage.binary_fill_holes(blobs == blobs[peak])
 
 # %% ../nbs/06_maps.ipynb #c599fd04
 def without_paint(image: np.ndarray, labels: np.ndarray, most: float) -> np.ndarray:

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['contour_of', 'starting_point', 'find_poles', 'pole_pairs', 'Split', 'split_stuck']
 
-# %% ../nbs/06c_poles.ipynb #85887ced
+# %% ../nbs/06c_poles.ipynb #de96d0ef
 from itertools import combinations
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy  # its parts load on first use
 
 from .masks import distance, touching
 from .watershed import flood
@@ -33,12 +33,12 @@ def starting_point(contour: np.ndarray, centre: np.ndarray) -> int:
             return index
     return nearest
 
-# %% ../nbs/06c_poles.ipynb #c7d9a7b2
+# %% ../nbs/06c_poles.ipynb #b6d44712
 def find_poles(mask: np.ndarray, centre: np.ndarray, depth: float, notches: bool = True) -> np.ndarray:
     "The poles, as rows of x, y. Wobbles of less than `depth` pixels are passed over."
     contour = contour_of(mask)
     walk = np.roll(contour, -starting_point(contour, centre), axis=0)
-    away = gaussian_filter1d(np.hypot(*(walk - centre).T), 2, mode="wrap").tolist()
+    away = scipy.ndimage.gaussian_filter1d(np.hypot(*(walk - centre).T), 2, mode="wrap").tolist()
     poles, extreme, direction = [0], 0, 1
     for index, value in enumerate(away):
         if (value - away[extreme]) * direction > 0:

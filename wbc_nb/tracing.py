@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['best_radii', 'trace', 'trace_cells']
 
-# %% ../nbs/06a_tracing.ipynb #fb76dcfb
+# %% ../nbs/06a_tracing.ipynb #2e8b46d1
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy  # its parts load on first use
 
 from .geometry import regions
 from .masks import opened
@@ -30,7 +30,7 @@ def best_radii(gain: np.ndarray, stiffness: float) -> np.ndarray:
         path.append(step[path[-1]])
     return np.array(path[::-1][lap:-lap])
 
-# %% ../nbs/06a_tracing.ipynb #a15fa8ec
+# %% ../nbs/06a_tracing.ipynb #c74ce9a3
 def trace(
     evidence: np.ndarray,  # above 0 where a pixel seems part of the cell
     darkness: np.ndarray,  # its fall, going outwards, marks an edge
@@ -46,7 +46,7 @@ def trace(
     enclosed = cv2.remap(evidence, points, None, cv2.INTER_LINEAR, borderValue=-0.05).cumsum(axis=1) * um_per_px
     along = cv2.remap(darkness, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     edge = (-np.gradient(along, axis=1) / um_per_px).clip(0, 0.3)
-    radii = gaussian_filter1d(best_radii(enclosed + 6 * edge, stiffness).astype(float), 1, mode="wrap")
+    radii = scipy.ndimage.gaussian_filter1d(best_radii(enclosed + 6 * edge, stiffness).astype(float), 1, mode="wrap")
     outline = np.rint((centre + directions * radii[:, None]) * 16).astype(np.int32)
     return cv2.fillPoly(np.zeros(evidence.shape, np.uint8), [outline], 1, shift=4) > 0
 

@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['otsu', 'clean_up', 'find_markers', 'flood', 'separate', 'nuclear_cores', 'rejoin', 'tidy_nucleus', 'find_nucleus']
 
-# %% ../nbs/02_watershed.ipynb #06ea5e51
+# %% ../nbs/02_watershed.ipynb #3fe0685c
 import cv2
 import numpy as np
-from skimage.morphology import local_maxima, reconstruction
-from skimage.segmentation import watershed
+import skimage  # its parts load on first use
 
 from .features import roundness, solidity
 from .geometry import regions
@@ -29,20 +28,20 @@ def clean_up(mask: np.ndarray, gap: float, speck: float) -> np.ndarray:
     "`mask` without holes, gaps of radius `gap`, and specks and spurs of radius `speck` (in pixels)."
     return opened(filled(closed(mask, gap)), speck)
 
-# %% ../nbs/02_watershed.ipynb #d865adec
+# %% ../nbs/02_watershed.ipynb #bb28389e
 def find_markers(height: np.ndarray, depth: float) -> np.ndarray:
     "Number the summits of `height` that rise more than `depth` (the paper's H) above the pass to a higher one."
-    levelled = reconstruction(np.pad(height, 1) - depth, np.pad(height, 1))
-    return label(local_maxima(levelled)[1:-1, 1:-1] & (height > 0))
+    levelled = skimage.morphology.reconstruction(np.pad(height, 1) - depth, np.pad(height, 1))
+    return label(skimage.morphology.local_maxima(levelled)[1:-1, 1:-1] & (height > 0))
 
-# %% ../nbs/02_watershed.ipynb #2680c54d
+# %% ../nbs/02_watershed.ipynb #9876f46d
 def flood(
     height: np.ndarray,  # high inside cells, low where they meet
     markers: np.ndarray,  # label image: where each cell starts
     mask: np.ndarray,  # the pixels to share out
 ) -> np.ndarray:
     "Grow each marker downhill through `mask` until it meets another."
-    return watershed(-height, markers, mask=mask)
+    return skimage.segmentation.watershed(-height, markers, mask=mask)
 
 # %% ../nbs/02_watershed.ipynb #9bc2d7b0
 def separate(

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Outcome', 'Task', 'written', 'examine', 'Crew']
 
-# %% ../../nbs/counting/34b_examine.ipynb #939ddb1c
+# %% ../../nbs/counting/34b_examine.ipynb #354521df
 import contextlib
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -107,7 +108,7 @@ def _recalled(journal: Journal, key: str) -> Outcome | None:
     outcome = Outcome(*entry[0])._replace(files=entry[1])
     return outcome._replace(sightings=[(index, Sighting(*parts)) for index, parts in outcome.sightings])
 
-# %% ../../nbs/counting/34b_examine.ipynb #a5802787
+# %% ../../nbs/counting/34b_examine.ipynb #ae986d8f
 class Crew(NamedTuple):
     "Who does the work, as for `spread`, and where it is remembered."
 
@@ -123,8 +124,9 @@ class Crew(NamedTuple):
         if not (journal := self.journal):
             yield from spread(work, jobs, *self[1:], lost=_lost, unit=unit)
             return
-        keys = [key_of(job) for job in jobs]
-        known = {name for name in keys if journal.load(name)}
+        with ThreadPoolExecutor(2) as threads:  # a key may need a whole file read
+            keys = list(threads.map(key_of, jobs))
+        known = {name for name in journal.names().intersection(keys) if journal.load(name)}
         left = [job for job, name in zip(jobs, keys, strict=True) if name not in known]
         with contextlib.closing(spread(work, left, *self[1:], lost=_lost, unit=unit)) as fresh:
             for job, name in zip(jobs, keys, strict=True):

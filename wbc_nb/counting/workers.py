@@ -70,11 +70,12 @@ def _start(function: Callable[[Any], Any], parent: int) -> None:
 def _work(item: Any) -> Any:
     return _call(_job[0], item)
 
-# %% ../../nbs/counting/34_workers.ipynb #f7df1c94
+# %% ../../nbs/counting/34_workers.ipynb #36c1d8c3
 def _on_processes(
     function: Callable[[Item], Result], items: Sequence[Item], jobs: int, lost: Callable[[Item], Result]
 ) -> Iterator[Result]:
-    new_pool = partial(loky.ProcessPoolExecutor, 1, initializer=_start, initargs=(function, os.getpid()), timeout=60)
+    start = {"initializer": _start, "initargs": (function, os.getpid()), "env": {"OPENBLAS_NUM_THREADS": "1"}}
+    new_pool = partial(loky.ProcessPoolExecutor, 1, timeout=60, **start)
     pools, free, retrying = [new_pool() for _ in range(jobs)], deque(2 * [*range(jobs)]), threading.Lock()
 
     def run(item: Item) -> Result:

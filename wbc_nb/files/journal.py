@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Files', 'file_hash', 'key', 'Journal']
 
-# %% ../../nbs/files/14a_journal.ipynb #d20f5d80
+# %% ../../nbs/files/14a_journal.ipynb #18be698d
 import base64
 import hashlib
 import json
@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from .results import write_file
+from .results import read_run, write_file
 
 # %% ../../nbs/files/14a_journal.ipynb #f6d7f09e
 def file_hash(path: Path) -> str:
@@ -53,13 +53,17 @@ def _unpack(entry: dict[str, Any]) -> Any:
         return entry
     return np.frombuffer(base64.b64decode(entry["array"]), entry["dtype"]).reshape(entry["shape"])
 
-# %% ../../nbs/files/14a_journal.ipynb #3d132be0
+# %% ../../nbs/files/14a_journal.ipynb #e41d8f59
 class Journal:
     "The saved results in the folder `out`, whose lock the caller holds."
 
     def __init__(self, out: Path) -> None:
         self.out, self.folder = out, out / ".journal"
         self.used: dict[str, list[str]] = {}  # the keys of this run, with the names of their files
+
+    def names(self) -> set[str]:
+        "The keys that have an entry, whole or not."
+        return {path.stem for path in self.folder.glob("*.json")}
 
     def save(self, key: str, value: Any, files: Files = ()) -> None:
         "Keep `value`, which may hold arrays, and its `files`."
@@ -87,7 +91,8 @@ class Journal:
 
     def tidy(self) -> None:
         "After a finished run: drop other runs' entries, and the files that are now in their places."
+        placed = set(read_run(self.out)["files"])
         for path in self.folder.glob("*"):
             names = self.used.get(path.stem)
-            if names is None or (path.suffix == ".files" and all((self.out / name).exists() for name in names)):
+            if names is None or (path.suffix == ".files" and placed.issuperset(names)):
                 path.unlink()

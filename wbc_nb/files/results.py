@@ -64,8 +64,10 @@ def _earlier_files(out: Path, kind: str) -> set[str]:
         raise ValueError(f"{out} holds files that are not the results of a count; choose a new or empty folder")
     return set()
 
-# %% ../../nbs/files/14_results.ipynb #47de6873
+# %% ../../nbs/files/14_results.ipynb #777c343d
 def _move_in(staged: Path, out: Path, names: list[str], earlier: set[str]) -> None:
+    new = {path.name for path in staged.iterdir() if not os.path.lexists(out / path.name)}
+    names = list(dict.fromkeys(top if (top := name.partition("/")[0]) in new else name for name in names))
     for name in names:
         if name in earlier:
             (out / name).open("r+b").close()
@@ -135,10 +137,11 @@ def results_folder(
             _write_run(staged, run, set(files)).replace(out / RUN_FILE)
         then()
 
-# %% ../../nbs/files/14_results.ipynb #655cb770
+# %% ../../nbs/files/14_results.ipynb #dd785d30
 def write_file(path: Path, content: bytes | str) -> None:
     "Write a file, with the folders above it."
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 # %% ../../nbs/files/14_results.ipynb #f896b52e

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['LastLayer', 'assemble', 'take_apart', 'embed', 'with_labels', 'allowed_classes', 'refit', 'adapt']
 
-# %% ../../nbs/methods/25_last_layer.ipynb #49a186fe
+# %% ../../nbs/methods/25_last_layer.ipynb #559bb09d
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # its parts load on first use
 from scipy.special import log_softmax, logsumexp
 
 from ..cell_types import parent
@@ -94,7 +94,7 @@ def allowed_classes(labels: Sequence[str], classes: Sequence[str]) -> np.ndarray
     }
     return np.array([rows[label] for label in labels])
 
-# %% ../../nbs/methods/25_last_layer.ipynb #2e546e13
+# %% ../../nbs/methods/25_last_layer.ipynb #9e282d9a
 def _reminders(layer: LastLayer, embeddings: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     "Embeddings of the types that no label allows, and the class of each."
     known = allowed[:, : len(layer.memory)]
@@ -122,7 +122,7 @@ def refit(layer: LastLayer, embeddings: np.ndarray, allowed: np.ndarray, stiffne
         gradient = inputs.T @ (counts[:, None] * (np.exp(logs) - np.exp(logs + barred - right)))
         return stiffness / 2 * flat @ flat - counts @ right[:, 0], gradient.ravel() + stiffness * flat
 
-    change = minimize(
+    change = scipy.optimize.minimize(
         loss, np.zeros(layer.weights.size), jac=True, method="L-BFGS-B", options={"maxiter": 60}
     ).x.reshape(layer.weights.shape)
     return layer.weights + np.vstack([change[:-1] / spread, change[-1] - middle @ change[:-1] / spread])

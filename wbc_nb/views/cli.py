@@ -7,8 +7,10 @@ __all__ = ['app', 'MethodOption', 'Specimen', 'Scale', 'ModelFile', 'ParamsFile'
            'Classifier', 'Results', 'Labels', 'main', 'count', 'review', 'report', 'demo', 'train', 'evaluate',
            'benchmark', 'retrain']
 
-# %% ../../nbs/views/69_cli.ipynb #e5fb98c4
+# %% ../../nbs/views/69_cli.ipynb #c75e92ea
+import atexit
 import contextlib
+import gc
 import io
 import json
 import sys
@@ -23,7 +25,7 @@ from typer import Argument, Option
 
 import wbc_nb
 
-# %% ../../nbs/views/69_cli.ipynb #e74817eb
+# %% ../../nbs/views/69_cli.ipynb #62e9b9bf
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 MethodOption = Annotated[str | None, Option(metavar="NAME", help="learned (the default), benomar or cao.")]
@@ -58,6 +60,7 @@ def main(
     version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     "Count white cells in blood and bone marrow smears. For research and teaching; not a medical device."
+    atexit.register(gc.freeze)  # spares a last search of every library's objects for garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show must not end a run
 
