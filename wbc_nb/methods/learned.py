@@ -47,7 +47,7 @@ def embeddings(image: np.ndarray, cells: np.ndarray, um_per_px: float) -> np.nda
     "The bundled network's 512 numbers for each cell of any label image, for use with any estimator."
     return embed(bundled_model("learned").content, describe(image, cells, cells, um_per_px))
 
-# %% ../../nbs/methods/26_learned.ipynb #b764fdeb
+# %% ../../nbs/methods/26_learned.ipynb #ff345a51
 def fit(inputs: np.ndarray, labels: Sequence[str], classifier: str | None = None, sets: Sequence[str] = ()) -> Model:
     "A model from patches and their labels."
     from onnx import helper, load_from_string  # slow to import, and counting does not need it
@@ -71,4 +71,4 @@ def fit(inputs: np.ndarray, labels: Sequence[str], classifier: str | None = None
     return from_graph(embedder, method="learned", classes=last.classes, classifier=kind, training_sets=sets)
 
 
-METHOD = Method("learned", {"default": LearnedParams()}, segment, describe, fit, review_below=0.9)
+METHOD = Method("learned", {"default": LearnedParams()}, segment, describe, fit, review_below=0.87)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STEPS', 'relabel', 'train_networks', 'retrain']
 
-# %% ../../nbs/study/58_recipe.ipynb #6f5bace3
+# %% ../../nbs/study/58_recipe.ipynb #e08ae6fe
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,9 +21,9 @@ from .examples import SETS, Example, drawn_examples, read_examples
 from .outlines import Outlined, first_outlines, second_outlines
 from .scale_network import ScaleNetwork, train_scale
 from .segmenter import Segmenter, train_segmenter
-from .training_cells import GUESSED, Cell, cleaned, labelled_cells
+from .training_cells import Cell, cleaned, labelled_cells
 
-# %% ../../nbs/study/58_recipe.ipynb #c2c94733
+# %% ../../nbs/study/58_recipe.ipynb #6a2b0eb6
 def relabel(examples: list[Example], scale: bytes, segmenter: bytes) -> tuple[list[Outlined], list[Cell]]:
     "The second segmenter's targets, and the classifier's cells."
 
@@ -34,12 +34,15 @@ def relabel(examples: list[Example], scale: bytes, segmenter: bytes) -> tuple[li
         return (once(images) + once(images[:, ::-1, ::-1].copy())[..., ::-1, ::-1]) / 2
 
     outlines, cells = [], []
-    for example in examples:
+    for n, example in enumerate(examples):
         if example.source in ("krd", "segpc"):
             example = replace(example, um_per_px=survey_image(example.image, scale).um_per_px)
         found, nuclei = outline(example.image, example.um_per_px, twice, uneven=False)
         outlines.append(second_outlines(first_outlines(example), found, nuclei))
         central = outline(example.image, example.um_per_px, once, crops=True)[0] if example.crop else found
+        if example.crop and n % 2:
+            estimate = survey_image(example.image, scale).um_per_px
+            example = replace(example, um_per_px=example.um_per_px * np.clip(estimate / example.um_per_px, 0.7, 1.4))
         cells += labelled_cells(example, central)
     return outlines, cleaned(cells, outlines)
 
@@ -48,15 +51,15 @@ def _seeded(kind: Callable[[], Any]) -> Any:
     torch.manual_seed(0)
     return kind()
 
-# %% ../../nbs/study/58_recipe.ipynb #2ec8e81f
+# %% ../../nbs/study/58_recipe.ipynb #e5293261
 STEPS = {
     "first_scale": 4000,
     "first_segmenter": 2200,
     "scale": 2000,
     "segmenter": 20_400,
-    "brief": 4000,
-    "long": 13_000,
-    "blended": 7200,
+    "brief": 7000,
+    "long": 10_000,
+    "finish": 1600,
 }
 
 
@@ -83,9 +86,9 @@ def train_networks(
     (out / "scale.onnx").write_bytes(train_scale(measured, *plan["scale"], scale, seed=1, wide=True))
     (out / "segmenter.onnx").write_bytes(train_segmenter(outlines, *plan["segmenter"], segmenter, seed=1, harsh=True))
 
-    train_embedder([cell for cell in cells if cell.doubt != GUESSED], *plan["brief"], pair.brief)
-    train_embedder(cells, *plan["long"], pair.long)
-    train_embedder(cells, *plan["blended"], pair.long, blend=True)
+    train_embedder(cells, *plan["brief"], pair.brief)
+    train_embedder(cells, *plan["long"], pair.long, blend=True)
+    train_embedder(cells, *plan["finish"], pair.long, blend=True, finish=True)
     export_model(pair, cells, sets).save(out / "learned.onnx")
 
 
