@@ -32,7 +32,7 @@ from .drawn import draw_field, write_cells
 from .drawn_slides import write_slide
 from .references import cp_measure_features, decode, dinov2_embeddings, plain_benomar, shared_features
 
-# %% ../../nbs/study/46b_benchmark.ipynb #e5a893de
+# %% ../../nbs/study/46b_benchmark.ipynb #cb3d071e
 class Row(NamedTuple):
     "One line of the table."
 
@@ -59,10 +59,14 @@ def command(job: str, *arguments: Any, reference: Row | None = None) -> Row:
 
     wbc, start, peak = shutil.which("wbc", path=Path(sys.executable).parent), time.perf_counter(), 0
     process = psutil.Popen([wbc, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    turn, workers = 0, []
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
-            peak = max(peak, *(one.memory_info().rss for one in (process, *process.children())))
-            process.wait(0.05)
+            if (turn := turn + 1) % 20 == 0:  # seldom, since the search takes its time from the workers
+                workers = process.children()
+            for one in (process, *workers):
+                peak = max(peak, one.memory_info().rss)
+        time.sleep(0.01 if turn < 20 else 0.025)
     if process.returncode:
         raise OSError(f"wbc {' '.join(map(str, arguments))} ended with status {process.returncode}")
     return Row(job, 1000 * (time.perf_counter() - start), *(reference[:2] if reference else ("", np.nan)), peak / 1e6)
