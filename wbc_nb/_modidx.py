@@ -696,6 +696,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'wbc_nb.study.augment.random_stain': ('study/augment.html#random_stain', 'wbc_nb/study/augment.py'),
                                       'wbc_nb.study.augment.relight': ('study/augment.html#relight', 'wbc_nb/study/augment.py'),
                                       'wbc_nb.study.augment.rephotograph': ('study/augment.html#rephotograph', 'wbc_nb/study/augment.py'),
+                                      'wbc_nb.study.augment.sharpen': ('study/augment.html#sharpen', 'wbc_nb/study/augment.py'),
                                       'wbc_nb.study.augment.stain_of': ('study/augment.html#stain_of', 'wbc_nb/study/augment.py'),
                                       'wbc_nb.study.augment.transmit': ('study/augment.html#transmit', 'wbc_nb/study/augment.py')},
             'wbc_nb.study.backbone': { 'wbc_nb.study.backbone.Bottleneck': ('study/backbone.html#bottleneck', 'wbc_nb/study/backbone.py'),

@@ -137,11 +137,10 @@ def results_folder(
             _write_run(staged, run, set(files)).replace(out / RUN_FILE)
         then()
 
-# %% ../../nbs/files/14_results.ipynb #dd785d30
+# %% ../../nbs/files/14_results.ipynb #44cda37d
 def write_file(path: Path, content: bytes | str) -> None:
     "Write a file, with the folders above it."
-    if not path.parent.is_dir():
-        path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 # %% ../../nbs/files/14_results.ipynb #f896b52e

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['harden', 'add_rings', 'soften']
 
-# %% ../../nbs/study/51a_phones.ipynb #542ff390
+# %% ../../nbs/study/51a_phones.ipynb #24542b2c
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from .augment import blur
+from .augment import blur, sharpen
 
 # %% ../../nbs/study/51a_phones.ipynb #e9d16b72
 def harden(image: np.ndarray, glass: float, rng: Generator) -> np.ndarray:
@@ -23,7 +23,7 @@ def harden(image: np.ndarray, glass: float, rng: Generator) -> np.ndarray:
     grey += glass * (darkest + (1 - darkest) * curve - level)
     return np.clip(grey + colour * (dense + (pale - dense) * curve), 0, 255).astype(np.uint8)
 
-# %% ../../nbs/study/51a_phones.ipynb #c461edd9
+# %% ../../nbs/study/51a_phones.ipynb #e3cf0f2b
 def add_rings(densities: np.ndarray, mask: np.ndarray, rng: Generator) -> np.ndarray:
     "`densities` with grey fringes along the edge of `mask`."
     cell, sigma = mask.astype(np.float32), rng.uniform(1, 2.5)
@@ -36,5 +36,4 @@ def add_rings(densities: np.ndarray, mask: np.ndarray, rng: Generator) -> np.nda
 
 def soften(image: np.ndarray, rng: Generator) -> np.ndarray:
     "`image` without its finest detail, and with crisper edges."
-    image, amount = blur(image, rng.uniform(0.7, 1.6)), rng.uniform(0, 1.5)
-    return cv2.addWeighted(image, 1 + amount, blur(image, rng.uniform(1.2, 2.5)), -amount, 0)
+    return sharpen(blur(image, rng.uniform(0.7, 1.6)), rng.uniform(0, 1.5), rng.uniform(1.2, 2.5))
