@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
 
 import psutil
 import pytest
@@ -146,6 +147,25 @@ def test_a_worker_that_dies_costs_a_retry(wbc, photos, unbroken, tmp_path):
     process = midway(wbc, photos, tmp_path, "--jobs", 2)
     workers_of(process)[0].kill()
     assert process.wait(120) == 0 and tables(tmp_path) == tables(unbroken)
+
+
+@pytest.mark.parametrize("share", [0, 0.25, 0.5, 0.99])
+def test_a_worker_that_dies_while_it_answers_is_not_awaited(share):
+    def cut_short(item):
+        def send(pipe, data):
+            os.write(pipe.fileno(), data[: int(share * len(data))])
+            os._exit(1)
+
+        if item == 1:
+            Connection._send = send
+        return item
+
+    assert list(spread(cut_short, range(6), jobs=2, lost=lambda item: None)) == [0, None, 2, 3, 4, 5]
+
+
+def test_large_items_and_results_keep_their_order():
+    items = [bytes([n]) * 3_000_000 for n in range(12)]
+    assert list(spread(bytes, items, jobs=2)) == items and not workers_of(psutil.Process())
 
 
 def test_an_item_that_kills_every_worker_is_named():

@@ -7,15 +7,16 @@ __all__ = ['Item', 'Result', 'WORTH_A_WORKER', 'one_thread', 'spread']
 
 # %% ../../nbs/counting/34_workers.ipynb #5a67a8b2
 import contextlib
-import os
+import signal
 import threading
-import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, TypeVar
 
+import cloudpickle
 import cv2
 import loky
 from threadpoolctl import ThreadpoolController
@@ -54,41 +55,77 @@ def _ahead(submit: Callable[[Item], Any], items: Sequence[Item], window: int) ->
     yield from waiting
 
 # %% ../../nbs/counting/34_workers.ipynb #9894688a
-_job: list[Callable[[Any], Any]] = []  # in a worker: its function, which is sent only once
+def _serve(pipe: Any) -> None:
+    "In a worker: receive a function, then answer each item with its result or its error."
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller decides what an interruption ends
+    with contextlib.suppress(EOFError, OSError):
+        function = cache(partial(cloudpickle.loads, pipe.recv_bytes()))
+        while item := pipe.recv_bytes():
+            try:
+                answer = cloudpickle.dumps((_call(function(), cloudpickle.loads(item)), None))
+            except Exception as error:
+                error.add_note(f"In a worker:\n{traceback.format_exc()}")
+                answer = cloudpickle.dumps((None, error))
+            pipe.send_bytes(answer)
+
+# %% ../../nbs/counting/34_workers.ipynb #744d5edb
+class _Died(Exception):
+    "A worker ended before it had answered."
 
 
-def _start(function: Callable[[Any], Any], parent: int) -> None:
-    def follow_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
+class _Worker:
+    "A process that runs one pickled function."
 
-    _job.append(function)
-    threading.Thread(target=follow_parent, daemon=True).start()
+    def __init__(self, function: bytes) -> None:
+        context = loky.backend.get_context("loky")  # it does not run the caller's script again
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(theirs,), daemon=True, env={"OPENBLAS_NUM_THREADS": "1"})
+        with theirs:
+            self.process.start()
+        self.unsent, self.sending, self.receiving = deque([function]), threading.Lock(), threading.Lock()
 
+    def run(self, item: Any) -> Any:
+        "The result for `item`. A second thread may send its own item while the first awaits an answer."
+        message = cloudpickle.dumps(item)
+        try:
+            with contextlib.ExitStack() as turn:
+                with self.sending:
+                    self.unsent.append(message)
+                    while self.unsent:
+                        self.pipe.send_bytes(self.unsent.popleft())
+                    turn.enter_context(self.receiving)  # taken in the order of sending
+                answer = self.pipe.recv_bytes()
+        except (EOFError, OSError) as closed:
+            raise _Died from closed
+        result, error = cloudpickle.loads(answer)
+        if error is not None:
+            raise error
+        return result
 
-def _work(item: Any) -> Any:
-    return _call(_job[0], item)
+    def close(self) -> None:
+        self.process.terminate()
+        self.process.join()
 
 # %% ../../nbs/counting/34_workers.ipynb #36c1d8c3
 def _on_processes(
     function: Callable[[Item], Result], items: Sequence[Item], jobs: int, lost: Callable[[Item], Result]
 ) -> Iterator[Result]:
-    start = {"initializer": _start, "initargs": (function, os.getpid()), "env": {"OPENBLAS_NUM_THREADS": "1"}}
-    new_pool = partial(loky.ProcessPoolExecutor, 1, timeout=60, **start)
-    pools, free, retrying = [new_pool() for _ in range(jobs)], deque(2 * [*range(jobs)]), threading.Lock()
+    new_worker, retrying = partial(_Worker, cloudpickle.dumps(function)), threading.Lock()
+    crew, free = [new_worker() for _ in range(jobs)], deque(2 * [*range(jobs)])
 
     def run(item: Item) -> Result:
-        pool = pools[place := free.popleft()]
+        worker = crew[place := free.popleft()]
         try:
-            return pool.submit(_work, item).result()
-        except BrokenExecutor:
-            if pools[place] is pool:
-                pools[place] = new_pool()
+            return worker.run(item)
+        except _Died:
+            with retrying:
+                if crew[place] is worker:
+                    worker.close()
+                    crew[place] = new_worker()
         finally:
             free.append(place)
-        with retrying, new_pool() as alone, contextlib.suppress(BrokenExecutor):
-            return alone.submit(_work, item).result()
+        with retrying, contextlib.closing(new_worker()) as alone, contextlib.suppress(_Died):
+            return alone.run(item)
         return lost(item)
 
     threads = ThreadPoolExecutor(2 * jobs)
@@ -96,8 +133,8 @@ def _on_processes(
         yield from (future.result() for _, future in _ahead(lambda item: threads.submit(run, item), items, 32 * jobs))
     finally:
         threads.shutdown(cancel_futures=True)
-        for pool in pools:
-            pool.shutdown(wait=False)
+        for worker in crew:
+            worker.close()
 
 # %% ../../nbs/counting/34_workers.ipynb #0622a393
 def _on_cluster(
