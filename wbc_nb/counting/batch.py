@@ -27,6 +27,7 @@ from .repeats import find_copies, find_repeats
 from .samples import Paths, Photo, as_paths, find_photos
 from .slides import examine_slide
 from .tally import Count, Publisher, tally
+from .workers import one_thread
 from ..files.album import short_hash
 from ..files.corrections import read_corrections
 from ..files.images import is_results
@@ -72,11 +73,12 @@ def _without_copies(found: dict[Photo, Outcome], folder: Path | None) -> dict[Ph
 def _sifted(examined: Iterable[tuple[Photo, Outcome]], folder: Path | None) -> Iterator[tuple[Photo, Outcome]]:
     "The outcomes, a sample at a time, with its copies and second sightings marked."
     for _, pairs in groupby(examined, lambda pair: pair[0].sample):
-        found = _without_copies(dict(pairs), folder)
-        seen = [
-            (photo.image, one.cells[index], patch) for photo, one in found.items() for index, patch in one.sightings
-        ]
-        for again, first in find_repeats([patch for _, _, patch in seen], [image for image, _, _ in seen]).items():
+        found = dict(pairs)
+        with one_thread():  # the workers have the cores
+            found = _without_copies(found, folder)
+            seen = [(photo.image, one.cells[n], patch) for photo, one in found.items() for n, patch in one.sightings]
+            repeats = find_repeats([patch for _, _, patch in seen], [image for image, _, _ in seen])
+        for again, first in repeats.items():
             seen[again][1]["repeat_of"] = f"{seen[first][0]}#{seen[first][1]['cell']}"
         yield from (
             (photo, outcome._replace(files=(), thumbprint=None, sightings=())) for photo, outcome in found.items()
