@@ -11,12 +11,17 @@ import cv2
 import numpy as np
 
 # %% ../nbs/00_colour.ipynb #a2281627
+def _between(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    "Which `values` lie between two of their quantiles, taken at the nearest rank."
+    ordered = np.sort(values.astype(float))
+    return (values >= ordered[round(low * (len(values) - 1))]) & (values <= ordered[round(high * (len(values) - 1))])
+
+
 def white_point(image: np.ndarray) -> np.ndarray:
     "The RGB colour of the bare glass: the mean of the pixels that are brightest in green, less the top 2% (glare)."
     step = max(1, round(np.sqrt(image.shape[0] * image.shape[1] / 10_000)))
     pixels = image[::step, ::step].reshape(-1, 3)
-    low, high = np.percentile(pixels[:, 1], [88, 98], method="nearest")
-    return np.maximum(pixels[(pixels[:, 1] >= low) & (pixels[:, 1] <= high)].mean(axis=0), 1).astype(np.float32)
+    return np.maximum(pixels[_between(pixels[:, 1], 0.88, 0.98)].mean(axis=0), 1).astype(np.float32)
 
 
 GLASS = 240  # the grey level of bare glass after balancing, which leaves room for glare
@@ -35,10 +40,8 @@ def illumination(image: np.ndarray) -> np.ndarray:
     basis, light = np.column_stack([x**0, x, y, x * x, x * y, y * y]), np.log(coarse.reshape(-1, 3) + 1)
     lit = light.max(axis=1) >= np.log(white_point(image).max() / 4)  # nothing so dark can be glass
     surface, stiffness = np.zeros_like(light), np.diag([0, 1, 1, 1, 1, 1]) / 4000
-    for share in (0, 40, 60, 75) if lit.any() else ():
-        above = light[:, 1] - surface[:, 1]
-        low, high = np.percentile(above[lit], [share, 99], method="nearest")
-        glass = lit & (above >= low) & (above <= high)
+    for share in (0, 0.4, 0.6, 0.75) if lit.any() else ():
+        glass = np.flatnonzero(lit)[_between((light[:, 1] - surface[:, 1])[lit], share, 0.99)]
         terms = basis[glass]
         surface = basis @ np.linalg.solve(terms.T @ terms + stiffness * len(terms), terms.T @ light[glass])
     return cv2.resize(np.maximum(np.exp(surface) - 1, 1).reshape(coarse.shape).astype(np.float32), image.shape[1::-1])

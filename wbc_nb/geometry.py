@@ -95,7 +95,7 @@ def keep(labels: np.ndarray, numbers: np.ndarray | list[int]) -> np.ndarray:
     "Only the cells with these `numbers`, renumbered from 1 in that order."
     renumbered = np.zeros(max(labels.max(), np.max(numbers, initial=0)) + 1, np.int32)
     renumbered[numbers] = np.arange(1, len(numbers) + 1)
-    return renumbered[labels]
+    return renumbered.take(labels)
 
 
 def central_cell(labels: np.ndarray) -> int:
