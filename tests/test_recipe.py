@@ -49,7 +49,7 @@ def test_the_recipe_gives_networks_that_counting_can_run(trained, examples):
     model = read_model(trained / "learned.onnx")
     assert (model.method, model.classes, model.about("training_sets")) == ("learned", list(CLASSES), ["drawn"])
     np.testing.assert_allclose(model.probabilities(examples[0].image[None, :96, :96]).sum(), 1, atol=1e-4)
-    assert take_apart(model)[1].memory.shape == (len(CLASSES), 32, 512)
+    assert take_apart(model)[1].memory.shape == (len(CLASSES), 32, 640)
 
 
 def test_the_recipe_is_seeded(trained, examples, tmp_path):

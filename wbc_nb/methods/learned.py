@@ -44,8 +44,8 @@ def describe(image: np.ndarray, cells: np.ndarray, nuclei: np.ndarray, um_per_px
 
 
 def embeddings(image: np.ndarray, cells: np.ndarray, um_per_px: float) -> np.ndarray:
-    "The bundled network's 512 numbers for each cell of any label image, for use with any estimator."
-    return embed(bundled_model("learned").content, describe(image, cells, cells, um_per_px))
+    "The bundled network's 512 deep features for each cell of any label image, for use with any estimator."
+    return embed(bundled_model("learned").content, describe(image, cells, cells, um_per_px))[:, :512]
 
 # %% ../../nbs/methods/26_learned.ipynb #ff345a51
 def fit(inputs: np.ndarray, labels: Sequence[str], classifier: str | None = None, sets: Sequence[str] = ()) -> Model:

@@ -105,7 +105,7 @@ class Separable(nn.Module):
 
 # %% ../../nbs/study/54_backbone.ipynb #8f4d73f3
 class MobileNetV3(nn.Module):
-    "Gives 112 channels."
+    "Gives the output of each of its five stages."
 
     def __init__(self) -> None:
         super().__init__()
@@ -119,8 +119,11 @@ class MobileNetV3(nn.Module):
         inverted = [nn.Sequential(*[Inverted(*block) for block in stage]) for stage in stages]
         self.blocks = nn.Sequential(nn.Sequential(Separable(16)), *inverted)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.blocks(functional.hardswish(self.bn1(self.conv_stem(_standardise(images)))))
+    def forward(self, images: Tensor) -> list[Tensor]:
+        outputs = [functional.hardswish(self.bn1(self.conv_stem(_standardise(images))))]
+        for stage in self.blocks:
+            outputs.append(stage(outputs[-1]))
+        return outputs[1:]
 
     def load_imagenet(self) -> None:
         "Download the pretrained weights (22 MB, cached)."

@@ -16,6 +16,7 @@ from numpy.random import Generator
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ..cell_types import parent
 from ..files.models import Model
@@ -28,31 +29,34 @@ from .training_cells import CLASSES, SOUND, Cell, allowed, chances
 
 # %% ../../nbs/study/57b_classifier.ipynb #4d531cd5
 class Embedder(nn.Module):
-    "From patches to embeddings; `head` turns those into the logits of `CLASSES`."
+    "From patches to deep and shallow features; `head` turns the deep ones into the logits of `CLASSES`."
 
     def __init__(self) -> None:
         super().__init__()
         self.backbone, self.widen = MobileNetV3(), conv(112, 256, 1)
         self.head = nn.Linear(256, len(CLASSES))
 
-    def forward(self, patches: Tensor) -> Tensor:
-        return self.widen(self.backbone(patches)).mean((2, 3))
+    def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        _, second, third, _, last = self.backbone(patches)
+        deep, *shallow = (functional.adaptive_avg_pool2d(x, 1).flatten(1) for x in (self.widen(last), second, third))
+        return deep, torch.cat(shallow, 1)
 
 
 class Pair(nn.Module):
-    "The embeddings of two networks, side by side. The second sees the patch after a half turn."
+    "The features of two networks, the deep ones first. The second sees the patch after a half turn."
 
     def __init__(self) -> None:
         super().__init__()
         self.brief, self.long = Embedder(), Embedder()
 
     def forward(self, patches: Tensor) -> Tensor:
-        return torch.cat([self.brief(patches), self.long(patches.flip(1, 2))], 1)
+        deep, shallow = zip(self.brief(patches), self.long(patches.flip(1, 2)), strict=True)
+        return torch.cat([*deep, *shallow], 1)
 
     def last_layer(self) -> np.ndarray:
         "The weights that give the mean of the two networks' logits; the last row holds the biases."
-        first, second = self.brief.head, self.long.head
-        return torch.vstack([first.weight.T, second.weight.T, first.bias + second.bias]).detach().numpy() / 2
+        first, second, unused = self.brief.head, self.long.head, torch.zeros(2 * 64, len(CLASSES))
+        return torch.vstack([first.weight.T, second.weight.T, unused, first.bias + second.bias]).detach().numpy() / 2
 
 # %% ../../nbs/study/57b_classifier.ipynb #6dedce79
 def label_losses(logits: Tensor, cells: Sequence[Cell]) -> Tensor:
@@ -73,7 +77,7 @@ def train_embedder(
         patches, added = torch.from_numpy(drawn).float(), torch.from_numpy(hints)
         for values in (patches, added):
             values[:n] = values[:n].lerp(values[n : 2 * n], share)
-        logits = network.head(network(patches)) + added
+        logits = network.head(network(patches)[0]) + added
         own, other = label_losses(logits, batch), label_losses(logits[:n], batch[n : 2 * n])
         return (own.sum() + share * (other - own[:n]).sum()) / len(batch)
 
