@@ -17,6 +17,11 @@ from .fitting import conv
 def _standardise(images: Tensor) -> Tensor:
     return (images.permute(0, 3, 1, 2).float() - 115) / 58
 
+
+def _through(stages: nn.Module, x: Tensor) -> list[Tensor]:
+    "The output of each stage, given that of the one before."
+    return [x := stage(x) for stage in stages.children()]
+
 # %% ../../nbs/study/54_backbone.ipynb #4dab5224
 class Bottleneck(nn.Module):
     "Widen, filter each channel alone, and narrow again. A kernel of 0 leaves that filter out."
@@ -49,10 +54,7 @@ class MobileNetV4(nn.Module):
         self.stages = nn.ModuleList(nn.Sequential(*stage) for stage in stages)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        outputs = [_standardise(images)]
-        for stage in self.stages:
-            outputs.append(stage(outputs[-1]))
-        return outputs[1:]
+        return _through(self.stages, _standardise(images))
 
     def load_imagenet(self) -> None:
         "Download the pretrained weights (15 MB, cached)."
@@ -120,10 +122,7 @@ class MobileNetV3(nn.Module):
         self.blocks = nn.Sequential(nn.Sequential(Separable(16)), *inverted)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        outputs = [functional.hardswish(self.bn1(self.conv_stem(_standardise(images))))]
-        for stage in self.blocks:
-            outputs.append(stage(outputs[-1]))
-        return outputs[1:]
+        return _through(self.blocks, functional.hardswish(self.bn1(self.conv_stem(_standardise(images)))))
 
     def load_imagenet(self) -> None:
         "Download the pretrained weights (22 MB, cached)."
