@@ -13,7 +13,7 @@ from PIL import Image
 
 import wbc_nb
 from wbc_nb.counting import examine
-from wbc_nb.counting.workers import spread
+from wbc_nb.counting.workers import keeping_workers, spread
 from wbc_nb.files.results import read_run
 
 PHOTOS = 48
@@ -193,3 +193,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(photos, unbroken, tm
         counting.result()
     for name in read_run(unbroken)["files"]:
         assert (out / name).read_bytes() == (unbroken / name).read_bytes()
+
+
+def test_a_waiting_worker_that_died_is_replaced_and_none_outlives_its_job():
+    with keeping_workers():
+        assert list(spread(abs, [-1, -2], jobs=2)) == [1, 2]
+        workers_of(psutil.Process())[0].kill()
+        assert list(spread(str, range(6), jobs=2)) == list("012345")
+        assert next(unfinished := spread(abs, range(500), jobs=2)) == 0
+    unfinished.close()
+    assert not workers_of(psutil.Process())

@@ -27,7 +27,7 @@ from .repeats import find_copies, find_repeats
 from .samples import Paths, Photo, as_paths, find_photos
 from .slides import examine_slide
 from .tally import Count, Publisher, tally
-from .workers import one_thread
+from .workers import keeping_workers, one_thread
 from ..files.album import short_hash
 from ..files.corrections import read_corrections
 from ..files.images import is_results
@@ -189,7 +189,8 @@ def count(
     with (
         results_folder(target, run, then=crew.journal.tidy)
         if target and crew.journal
-        else contextlib.nullcontext() as folder
+        else contextlib.nullcontext() as folder,
+        keeping_workers(),
     ):
         given = {one.label for one in read_corrections(target)} if target else set()
         if unknown := set(left_out) - given - set(settings.choice.model.classes):

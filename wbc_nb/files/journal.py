@@ -33,7 +33,8 @@ def file_hash(path: Path) -> str:
 @cache
 def _release() -> str:
     root = Path(str(files("wbc_nb")))
-    return "".join(map(file_hash, sorted([*root.rglob("*.py"), *root.rglob("*.onnx")])))
+    hashes = map(file_hash, sorted([*root.rglob("*.py"), *root.rglob("*.onnx")]))
+    return hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
 def key(*causes: Any) -> str:

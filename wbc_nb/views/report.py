@@ -10,6 +10,7 @@ import functools
 import io
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from ..cell_types import in_order, parent
 from ..counting import batch
 from ..counting.differential import spoken
 from ..counting.tally import Count, update
-from ..counting.workers import one_thread
+from ..counting.workers import one_thread, spread, waiting_workers
 from ..files.album import Page, album, file_name, short_hash, unpacked
 from ..files.results import read_tables, write_file
 from ..files.tables import read_table
@@ -141,16 +142,25 @@ def _changed(result: Count, source: Path) -> set[str]:
     return {*both.drop_duplicates(keep=False)["sample"], *lost, *result.unmatched["sample"]}
 
 
+def _write_page(job: tuple[Path, Count], run: dict[str, Any], source: Path, indexed: bool) -> None:
+    path, one = job
+    write_file(path, sample_page(replace(one, run=run), album(source, one.images, run), indexed))
+
+
 @one_thread()
 def publish(result: Count, folder: Path, source: Path, changed_only: bool = False) -> None:
-    "Write the report and the exports into `folder`, with the pictures in `source`."
+    "Write the report and the exports into `folder`, with the pictures in `source`. A count's workers share the pages."
     pages, only = album(source, result.images, result.run), _changed(result, source) if changed_only else None
     links = {name: f"samples/{file_name(name)}-{short_hash(name)[:4]}.html" for name in result.summary["sample"]}
     if indexed := len(links) > 1:
         write_file(folder / "report.html", _index(result, links))
-    for name, one in result.samples():
-        if only is None or name in only:
-            write_file(folder / (links[name] if indexed else "report.html"), sample_page(one, pages, indexed))
+    jobs = [
+        (folder / (links[name] if indexed else "report.html"), replace(one, run={}))  # the run is long, and sent once
+        for name, one in result.samples()
+        if only is None or name in only
+    ]
+    write = functools.partial(_write_page, run=result.run, source=source, indexed=indexed)
+    list(spread(write, jobs, waiting_workers() or 1))
     if result.run["cell_images"]:
         write_cell_images(result.cells, pages, folder)
     if result.run["geojson"]:
