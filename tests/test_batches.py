@@ -203,3 +203,12 @@ def test_a_waiting_worker_that_died_is_replaced_and_none_outlives_its_job():
         assert next(unfinished := spread(abs, range(500), jobs=2)) == 0
     unfinished.close()
     assert not workers_of(psutil.Process())
+
+
+def test_workers_that_start_early_change_no_file(wbc, photos, unbroken, tmp_path):
+    crowded = shutil.copytree(photos, tmp_path / "photos")
+    for n in range(100):
+        (crowded / f"0/{n}.txt").touch()
+    assert midway(wbc, crowded, tmp_path / "out", "--jobs", 2).wait(120) == 0
+    for name in read_run(unbroken)["files"]:
+        assert (tmp_path / "out" / name).read_bytes() == (unbroken / name).read_bytes()

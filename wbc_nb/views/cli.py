@@ -17,6 +17,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -114,7 +115,12 @@ def count(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
 ) -> None:
     "Find, classify and count the white cells of each sample."
-    with _plain_errors():
+    from wbc_nb.counting.workers import keeping_workers, start_early
+
+    with _plain_errors(), keeping_workers():
+        entries = islice((entry for path in paths for entry in path.rglob("*")), 1000)
+        if not scheduler and (found := len(list(entries))) >= 100:  # a small count may need no worker
+            start_early("wbc_nb.counting.examine", jobs, found)
         result = wbc_nb.count(**_options(context))
     print(f"{result}\n\nIntervals cover sampling only. Open {out / 'report.html'}; the tables lie beside it.")
     raise typer.Exit(3 if (result.images["status"] == "unreadable").any() else 0)
