@@ -54,8 +54,9 @@ def moments(mask: np.ndarray) -> tuple[float, float]:
 # %% ../nbs/09_cao_features.ipynb #c5e58f18
 def yellow(image: np.ndarray) -> np.ndarray:
     "The Y band of CMYK, from 0 to 255."
-    brightest = np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])
-    return cv2.divide(brightest - image[..., 2], brightest, scale=255)
+    red, green, blue = cv2.split(image)
+    brightest = cv2.max(cv2.max(red, green), blue)
+    return cv2.divide(brightest - blue, brightest, scale=255)
 
 
 def fractal_dimension(grey: np.ndarray, mask: np.ndarray) -> float:

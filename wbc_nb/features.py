@@ -85,8 +85,8 @@ def cooccurrence(grey: np.ndarray, mask: np.ndarray, distance: int = 1) -> np.nd
         (levels[:-d], levels[d:]),
         (levels[:-d, :-d], levels[d:, d:]),
     )
-    counts = np.stack([np.bincount((a * size + b).ravel(), minlength=size**2) for a, b in pairs])
-    counts = counts.reshape(4, size, size)[:, :LEVELS, :LEVELS]
+    flat = np.stack([np.bincount((a * size + b).ravel(), minlength=size**2) for a, b in pairs])
+    counts = flat.reshape(4, size, size)[:, :LEVELS, :LEVELS]
     counts = counts + counts.transpose(0, 2, 1)
     counts[counts.sum(axis=(1, 2)) == 0, 0, 0] = 1  # no pair at all reads as flat
     return counts / counts.sum(axis=(1, 2), keepdims=True)

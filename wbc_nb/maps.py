@@ -81,7 +81,9 @@ def split_cells(
         areas, nuclei = (
             np.bincount(cells[mask], minlength=cells.max() + 1)[1:] * pixel for mask in (clump, nuclear[box])
         )
-        needed = np.where(np.isin(np.arange(1, len(areas) + 1), cells[border[box]]), min_cut_nucleus, min_nucleus)
+        on_border = cells[border[box]]
+        cut = np.isin(np.arange(1, len(areas) + 1), on_border)
+        needed = np.where(cut, min_cut_nucleus, min_nucleus)
         cells = keep(cells, np.flatnonzero((areas >= min_area) & (areas > 0) & (nuclei >= needed)) + 1)
         labels[box][cells > 0] = cells[cells > 0] + count
         count += cells.max()
@@ -93,7 +95,8 @@ def enlarge(labels: np.ndarray, maps: np.ndarray, shape: tuple[int, ...]) -> tup
     cell_labels, nucleus_labels, count = np.zeros(shape[:2], np.int32), np.zeros(shape[:2], np.int32), 0
     zoom = np.array(shape[:2]) / labels.shape
     for number, box in regions(labels, margin=2):
-        own, cell = labels[box] == number, np.minimum(np.abs(maps[0][box]), 3)
+        own, logits = labels[box] == number, maps[0][box]
+        cell = np.minimum(np.abs(logits), 3)
         start, stop = np.array([side.start for side in box]), np.array([side.stop for side in box])
         first, last = np.floor(start * zoom).astype(int), np.minimum(np.ceil(stop * zoom).astype(int), shape[:2])
         matrix = np.column_stack([np.diag(1 / zoom[::-1]), ((first + 0.5) / zoom - 0.5 - start)[::-1]])

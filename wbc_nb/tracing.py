@@ -60,7 +60,8 @@ def trace_cells(
     traced = np.zeros_like(cells)
     for number, window in regions(cells, margin=round(6 / stain.um_per_px)):
         own, free = cells[window] == number, cells[window] == 0
-        local = np.where(own, evidence[window].clip(0.1), np.where(free, evidence[window], np.float32(-1)))
+        local = evidence[window]
+        local = np.where(own, local.clip(0.1), np.where(free, local, np.float32(-1)))
         nucleus = own & stain.anchors[window]
         local[nucleus] = 3
         y, x = np.argwhere(own).mean(axis=0)

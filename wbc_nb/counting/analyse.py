@@ -47,7 +47,7 @@ class Settings(NamedTuple):
         stated = self.stated_um_per_px
         return self.um_per_px or (stated if stated and 0.5 < stated / estimate < 2 else estimate)
 
-    def for_file(self, path: str | os.PathLike[str]) -> "Settings":
+    def for_file(self, path: str | os.PathLike[str]) -> Settings:
         "These settings, with the scale that a readable file states."
         return self._replace(stated_um_per_px=stated_scale(Path(path)))
 

@@ -49,7 +49,7 @@ class Task(NamedTuple):
     features: bool = False
     pictures: bool = False
 
-    def at(self, um_per_px: float | None) -> "Task":
+    def at(self, um_per_px: float | None) -> Task:
         "The same at this scale."
         return self._replace(settings=self.settings._replace(um_per_px=um_per_px))
 
@@ -119,7 +119,7 @@ class Crew(NamedTuple):
 
     def run(
         self, work: Callable[[Any], Outcome], jobs: Sequence[Any], key_of: Callable[[Any], str], unit: str = "image"
-    ) -> Generator[Outcome, None, None]:
+    ) -> Generator[Outcome]:
         "The outcome of each job, in order."
         if not (journal := self.journal):
             yield from spread(work, jobs, *self[1:], lost=_lost, unit=unit)

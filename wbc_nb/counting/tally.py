@@ -41,7 +41,7 @@ class Count:
     run: dict[str, Any]  # versions, model and settings
     features: pd.DataFrame | None = None
 
-    def samples(self) -> Iterator[tuple[str, "Count"]]:
+    def samples(self) -> Iterator[tuple[str, Count]]:
         "Each sample's name and its part of the tables."
         tables = [getattr(self, name) for name in _PER_SAMPLE]
         rows = [table.groupby("sample").indices for table in tables]

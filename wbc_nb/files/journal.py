@@ -84,7 +84,7 @@ class Journal:
             joined = b"".join(map(Path.read_bytes, [beside] if beside.exists() else [self.out / n for n in sizes]))
             if hashlib.sha256(joined).hexdigest() != entry["sha256"]:
                 return None
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             return None
         self.used[key] = list(sizes)
         ends = zip(sizes.items(), accumulate(sizes.values()), strict=True)

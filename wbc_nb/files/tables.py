@@ -174,7 +174,7 @@ def read_table(
         raise ValueError(f"there is no file {path}")
     try:
         tables = list(_headed(path, needs, aliases or {}))
-    except (ValueError, OSError):
+    except ValueError, OSError:
         raise
     except Exception as error:  # the parsers of CSV, zip and XML each have their own kind
         raise ValueError(f"{path} cannot be read as a CSV or xlsx file: {error}") from error

@@ -40,7 +40,7 @@ def write_slide(path: Path, columns: int, rows: int, seed: int = 0) -> pd.DataFr
     "Write a slide of `columns` × `rows` fields, and return `x`, `y` and `label` of the cells that can be read."
     fields = [draw_field(seed=seed + n, shape=(SIDE, SIDE), um_per_px=UM_PER_PX, labels=LABELS) for n in range(7)]
     pictures = {(n, band): _spoilt(field.image, band) for n, field in enumerate(fields) for band in set(BANDS)}
-    chosen = np.random.default_rng(seed).integers(len(fields), size=(rows, columns))
+    chosen = np.random.default_rng(seed).integers(len(fields), size=(rows, columns)).tolist()
 
     def tiles(shrink: int) -> Iterator[np.ndarray]:
         small = {
@@ -48,7 +48,7 @@ def write_slide(path: Path, columns: int, rows: int, seed: int = 0) -> pd.DataFr
         }
         for top, left in product(range(0, rows, shrink), range(0, columns, shrink)):
             down, across = range(top, min(top + shrink, rows)), range(left, min(left + shrink, columns))
-            yield np.vstack([np.hstack([small[chosen[y, x], BANDS[x % 16]] for x in across]) for y in down])
+            yield np.vstack([np.hstack([small[chosen[y][x], BANDS[x % 16]] for x in across]) for y in down])
 
     with tifffile.TiffWriter(path, bigtiff=True) as tiff:
         for shrink in (1, 4, 16, 64):

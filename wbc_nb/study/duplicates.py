@@ -36,9 +36,8 @@ def _boxed_twice(image: LabelledImage) -> Iterator[tuple[str, str]]:
     corners = np.array([cell.box for cell in cells], float).reshape(-1, 4)
     areas = (corners[:, 2:] - corners[:, :2]).prod(axis=1)
     for index, box in enumerate(corners):
-        shared = (
-            (np.minimum(box[2:], corners[:index, 2:]) - np.maximum(box[:2], corners[:index, :2])).clip(0).prod(axis=1)
-        )
+        starts, stops = corners[:index, :2], corners[:index, 2:]
+        shared = (np.minimum(box[2:], stops) - np.maximum(box[:2], starts)).clip(0).prod(axis=1)
         for other in np.flatnonzero(shared >= 0.8 * (areas[index] + areas[:index] - shared)):
             yield cells[index].label, cells[other].label
 

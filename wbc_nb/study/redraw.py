@@ -123,7 +123,7 @@ def random_patches(cells: list[Cell], count: int, home: float = 0.25) -> Callabl
     def draw(rng: Generator) -> Batch:
         staying = rng.random(count) < home
         batch = [cells[n] for n in np.where(staying, *(rng.choice(len(cells), count, p=p) for p in (at_home, away)))]
-        patches = np.array([patch(cell, stays, rng) for cell, stays in zip(batch, staying, strict=True)])
+        patches = np.array([patch(cell, stays, rng) for cell, stays in zip(batch, staying.tolist(), strict=True)])
         hints = np.where(staying, 0.3, 1)[:, None] * [logits[cell.example.source] for cell in batch]
         return Batch(batch, patches, hints.astype(np.float32))
 

@@ -69,7 +69,8 @@ def _shared(cutout: Cutout) -> dict[str, float]:
         (*(mean_within(cutout.image[..., n], mask) for n in range(3)), *texture(cutout.image[..., 0], mask, 2).values())
         for mask in (cutout.nucleus, cutout.cytoplasm)
     ]
-    return {str(n): value for n, value in enumerate(np.append(shapes, colours, axis=1).flat)}
+    values = np.append(np.array(shapes, float), np.array(colours, float), axis=1)
+    return {str(n): value for n, value in enumerate(values.flat)}
 
 
 def shared_features(field: Field) -> np.ndarray:

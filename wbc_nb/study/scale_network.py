@@ -111,7 +111,7 @@ def smear_window(
 
 # %% ../../nbs/study/53_scale_network.ipynb #ec327fcd
 def _clouds(rng: Generator, bands: int, size: int) -> np.ndarray:
-    slope, stretch = rng.uniform(-0.3, 1.2), rng.choice([1, 1, 4])
+    slope, stretch = rng.uniform(-0.3, 1.2), int(rng.choice([1, 1, 4]))
     noises = [(side, rng.normal(size=(side, max(2, side // stretch), bands))) for side in (4, 8, 16, 32, 64, 128, size)]
     total = sum(cv2.resize(noise, (size, size), interpolation=cv2.INTER_CUBIC) / side**slope for side, noise in noises)
     return (total / np.std(total)).reshape(size, size, bands)
@@ -119,7 +119,7 @@ def _clouds(rng: Generator, bands: int, size: int) -> np.ndarray:
 
 def pattern(rng: Generator, size: int = 256) -> np.ndarray:
     "Clouds or noise, a page of text, a heap of shapes, or an imitation of a tissue section."
-    kind, clouds = rng.integers(4), _clouds(rng, rng.choice([1, 3]), size)
+    kind, clouds = rng.integers(4), _clouds(rng, int(rng.choice([1, 3])), size)
     ground = [
         rng.uniform(60, 200, 3) + clouds * rng.uniform(15, 70),
         rng.uniform(190, 255) + np.zeros(3) + 3 * clouds,
