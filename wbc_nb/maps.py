@@ -11,11 +11,11 @@ from collections.abc import Callable
 
 import cv2
 import numpy as np
-import scipy  # its parts load on first use
 from scipy.special import logit
 
 from .colour import illumination, white_point
 from .geometry import central_cell, keep, regions, rescale
+from .masks import filled
 from .scale import window
 from .watershed import flood
 
@@ -74,7 +74,7 @@ def split_cells(
         clump = clumps[box] == number
         if clump.sum() * pixel < min_area:
             continue
-        clump = scipy.ndimage.binary_fill_holes(clump) & (clump | (maps[0][box] > -2))
+        clump = filled(clump) & (clump | (maps[0][box] > -2))
         _, cores, stats, _ = cv2.connectedComponentsWithStats((clump & (maps[2][box] > logit(core))).astype(np.uint8))
         markers = keep(cores, np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] * pixel >= 2) + 1)
         cells = flood(maps[2][box], markers, clump) if markers.max() > 1 else clump * markers.max()
@@ -129,7 +129,7 @@ def central_object(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
     peak = np.unravel_index(np.where(distance < 3, darkness - 10 * distance, -np.inf).argmax(), labels.shape)
     dark = (darkness >= min(darkness[peak], 0.6 * darkness[peak])) & (distance < 8)
     blobs = cv2.connectedComponents(dark.astype(np.uint8), connectivity=4)[1]
-    return scipy.ndimage.binary_fill_holes(blobs == blobs[peak])
+    return filled(blobs == blobs[peak])
 
 # %% ../nbs/06_maps.ipynb #c599fd04
 def without_paint(image: np.ndarray, labels: np.ndarray, most: float) -> np.ndarray:
