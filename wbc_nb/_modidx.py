@@ -519,6 +519,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                  'wbc_nb.geometry.cut_out': ('geometry.html#cut_out', 'wbc_nb/geometry.py'),
                                  'wbc_nb.geometry.keep': ('geometry.html#keep', 'wbc_nb/geometry.py'),
                                  'wbc_nb.geometry.match_boxes': ('geometry.html#match_boxes', 'wbc_nb/geometry.py'),
+                                 'wbc_nb.geometry.overlaps': ('geometry.html#overlaps', 'wbc_nb/geometry.py'),
                                  'wbc_nb.geometry.regions': ('geometry.html#regions', 'wbc_nb/geometry.py'),
                                  'wbc_nb.geometry.rescale': ('geometry.html#rescale', 'wbc_nb/geometry.py'),
                                  'wbc_nb.geometry.resize_labels': ('geometry.html#resize_labels', 'wbc_nb/geometry.py')},

@@ -95,8 +95,8 @@ def enlarge(labels: np.ndarray, maps: np.ndarray, shape: tuple[int, ...]) -> tup
     cell_labels, nucleus_labels, count = np.zeros(shape[:2], np.int32), np.zeros(shape[:2], np.int32), 0
     zoom = np.array(shape[:2]) / labels.shape
     for number, box in regions(labels, margin=2):
-        own, logits = labels[box] == number, maps[0][box]
-        cell = np.minimum(np.abs(logits), 3)
+        own, signed = labels[box] == number, maps[0][box]
+        cell = np.minimum(np.abs(signed), 3)
         start, stop = np.array([side.start for side in box]), np.array([side.stop for side in box])
         first, last = np.floor(start * zoom).astype(int), np.minimum(np.ceil(stop * zoom).astype(int), shape[:2])
         matrix = np.column_stack([np.diag(1 / zoom[::-1]), ((first + 0.5) / zoom - 0.5 - start)[::-1]])

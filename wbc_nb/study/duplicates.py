@@ -17,6 +17,7 @@ from ..counting.repeats import find_copies, thumbprint
 from ..counting.workers import spread
 from ..files.annotations import LabelWarning
 from ..files.labelled import LabelledImage
+from ..geometry import overlaps
 
 # %% ../../nbs/study/43b_duplicates.ipynb #b6eb16d8
 def _print(image: LabelledImage) -> np.ndarray | None:
@@ -34,11 +35,8 @@ def _boxed_twice(image: LabelledImage) -> Iterator[tuple[str, str]]:
     "The labels of each two boxes whose intersection over union is 0.8 or more."
     cells = [cell for cell in image.cells if cell.box]
     corners = np.array([cell.box for cell in cells], float).reshape(-1, 4)
-    areas = (corners[:, 2:] - corners[:, :2]).prod(axis=1)
     for index, box in enumerate(corners):
-        starts, stops = corners[:index, :2], corners[:index, 2:]
-        shared = (np.minimum(box[2:], stops) - np.maximum(box[:2], starts)).clip(0).prod(axis=1)
-        for other in np.flatnonzero(shared >= 0.8 * (areas[index] + areas[:index] - shared)):
+        for other in np.flatnonzero(overlaps(box[None], corners[:index]) >= 0.8):
             yield cells[index].label, cells[other].label
 
 # %% ../../nbs/study/43b_duplicates.ipynb #228e7698
