@@ -19,11 +19,28 @@ from ..geometry import regions, rescale
 CELL_COLOUR, NUCLEUS_COLOUR, MARK_COLOUR = (0, 158, 115), (240, 228, 66), (213, 94, 0)
 
 
+def _write_number(
+    picture: np.ndarray, labels: np.ndarray, number: int, box: tuple[slice, slice], factor: float
+) -> None:
+    "Write a cell's number on a white tag: above the cell, or on it if another cell is near that spot."
+    font = cv2.FONT_HERSHEY_SIMPLEX, 0.5
+    width, height = cv2.getTextSize(str(number), *font, 1)[0]
+    x, y, reach = box[1].start, box[0].start, int((width + height) / factor)
+    near = labels[max(0, y - reach) : y + reach, max(0, x - reach) : x + reach]
+    if ((near > 0) & (near != number)).any():
+        depth = cv2.distanceTransform(np.pad(labels[box] == number, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+        column, row = cv2.minMaxLoc(depth)[3]
+        x, y = x + column - width / 2 / factor, y + row + height / 2 / factor
+    x, y = max(0, min(int(x * factor), picture.shape[1] - width)), max(height, min(int(y * factor), len(picture) - 1))
+    cv2.rectangle(picture, (x - 1, y - height), (x + width, y + 1), (255, 255, 255), -1)
+    cv2.putText(picture, str(number), (x, y), *font, (0, 0, 0), 1, cv2.LINE_AA)
+
+
 def overlay(
     image: np.ndarray,
     cell_labels: np.ndarray,
     nucleus_labels: np.ndarray | None = None,
-    numbers: bool = False,  # write each cell's number beside it
+    numbers: bool = False,  # write each cell's number
     longest: int = 1024,  # a larger image is shrunk to this many pixels a side
 ) -> np.ndarray:
     "`image` with cells outlined in green and nuclei in yellow."
@@ -39,10 +56,8 @@ def overlay(
             corner = (columns.start, rows.start)
             contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE, offset=corner)
             cv2.polylines(picture, [(contour * factor).astype(np.int32) for contour in contours], True, colour, width)
-        if numbers:
-            at = (int(columns.start * factor), max(14, int(rows.start * factor)))
-            for ink, weight in (((255, 255, 255), 4), ((0, 0, 0), 1)):
-                cv2.putText(picture, str(number), at, cv2.FONT_HERSHEY_SIMPLEX, 0.6, ink, weight, cv2.LINE_AA)
+    for number, box in regions(cell_labels) if numbers else ():
+        _write_number(picture, cell_labels, number, box, factor)
     return picture
 
 
