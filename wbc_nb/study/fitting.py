@@ -87,6 +87,7 @@ def to_onnx(network: nn.Module, example: Tensor, output: str, any_size: bool = F
     file = io.BytesIO()
     axes = {"images": {0: "batch", 1: "rows", 2: "columns"} if any_size else {0: "batch"}}
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        warnings.filterwarnings("ignore", "Constant folding")
         torch.onnx.export(
             network.eval(),
             (example,),
