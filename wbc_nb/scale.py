@@ -6,6 +6,7 @@
 __all__ = ['SIZE', 'BINS', 'UNREADABLE', 'NO_SMEAR', 'BLURRED', 'Reader', 'window', 'spread', 'rough_scale', 'Survey', 'survey']
 
 # %% ../nbs/05_scale.ipynb #4ec50473
+import math
 from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
@@ -24,17 +25,20 @@ def window(
     mirror: bool = False,
     outside: float | None = None,  # the value beyond the image; by default the image is reflected
     smooth: bool = True,  # False for label images
+    border: int = cv2.BORDER_REFLECT,
 ) -> np.ndarray:
     "A square of `image`, turned and resampled."
     fine = 2 if smooth and step > 1.4 else 1
-    cos, sin, side = np.cos(angle) * step / fine, np.sin(angle) * step / fine, size * fine
-    turn = np.array([[-cos if mirror else cos, -sin], [-sin if mirror else sin, cos]])
+    cos, sin, side = math.cos(angle) * step / fine, math.sin(angle) * step / fine, size * fine
+    turn = ((-cos if mirror else cos, -sin), (-sin if mirror else sin, cos))
     square = cv2.warpAffine(
         image,
-        np.column_stack([turn, np.array(centre[::-1]) - turn.sum(axis=1) * (side - 1) / 2]),
+        np.array(
+            [(a, b, middle - (a + b) * (side - 1) / 2) for (a, b), middle in zip(turn, centre[::-1], strict=True)]
+        ),
         (side, side),
         flags=(cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST) | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REFLECT if outside is None else cv2.BORDER_CONSTANT,
+        borderMode=border if outside is None else cv2.BORDER_CONSTANT,
         borderValue=(outside or 0,) * 4,
     )
     return cv2.resize(square, (size, size), interpolation=cv2.INTER_AREA) if fine > 1 else square
@@ -50,13 +54,16 @@ def _is_blank(image: np.ndarray, centre: np.ndarray, side: float) -> bool:
     return bool(np.ptp(image[top : top + int(side) + 1 : step, left : left + int(side) + 1 : step, 1]) < 25)
 
 
-def spread(image: np.ndarray, side: float, count: int) -> list[np.ndarray]:
+def spread(image: np.ndarray, side: float, count: int, border: int = cv2.BORDER_REFLECT) -> list[np.ndarray]:
     "Up to eight windows, each showing a square of `side` pixels."
     shape = np.array(image.shape[:2])
     room = (shape - side) / 2
     centres = (shape - 1) / 2 + np.clip(np.vstack([_PLACES, _SPARE_PLACES]) * np.minimum(room, shape / 3), -room, room)
     chosen = list(islice((centre for centre in centres if not _is_blank(image, centre, side)), count)) or centres
-    return [window(image, chosen[n % len(chosen)], side / SIZE, SIZE, n * np.pi / 2, n >= 4) for n in range(count)]
+    return [
+        window(image, chosen[n % len(chosen)], side / SIZE, SIZE, n * np.pi / 2, n >= 4, border=border)
+        for n in range(count)
+    ]
 
 # %% ../nbs/05_scale.ipynb #42f4ede2
 BINS = 0.15 * 2 ** (np.arange(28) / 8)
@@ -68,7 +75,8 @@ def rough_scale(image: np.ndarray, read: Reader) -> float:
     "The scale with the most votes from all levels, to within about 10%."
     short = min(image.shape[:2])
     sides = short / 2 ** np.arange(max(1, int(np.log2(short / 48)) + 1))
-    levels = [spread(image, side, min(level + 1, 3)) for level, side in enumerate(sides)]
+    quick = cv2.BORDER_REPLICATE  # twice as fast; it rounds otherwise than in training, which a vote can bear
+    levels = [spread(image, side, min(level + 1, 3), quick) for level, side in enumerate(sides)]
     rows = iter(read(np.concatenate(levels))[:, : len(BINS)])
     votes = np.zeros(len(BINS) + 8 * (len(sides) - 1))
     for level, windows in enumerate(levels):
