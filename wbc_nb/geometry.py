@@ -29,7 +29,8 @@ def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, slice]:
 
 def regions(labels: np.ndarray, margin: int = 0) -> Iterator[tuple[int, tuple[slice, slice]]]:
     "The number of each cell, with the rows and columns of its box, widened by `margin` within the image."
-    used = bounds((labels != 0).view(np.uint8))  # most of a photo holds no cell
+    lines = bounds(labels.max(axis=1, keepdims=True) > 0)[0]  # most of a photo holds no cell
+    used = lines, bounds(labels[lines].max(axis=0, keepdims=True, initial=0) > 0)[1]
     for number, box in enumerate(scipy.ndimage.find_objects(labels[used]) if used[0].stop else (), 1):
         if box is not None:
             rows, columns = (
@@ -67,11 +68,9 @@ def boxes(labels: np.ndarray) -> np.ndarray:
 
 def centres(labels: np.ndarray, corners: np.ndarray) -> np.ndarray:
     "A row `x, y` for each cell of an image numbered from 1, given its `boxes`."
-    found = [
-        np.argwhere(labels[y0:y1, x0:x1] == number).mean(axis=0)[::-1] + (x0, y0)
-        for number, (x0, y0, x1, y1) in enumerate(corners, 1)
-    ]
-    return np.reshape(found, (-1, 2))
+    masks = (labels[y0:y1, x0:x1] == number for number, (x0, y0, x1, y1) in enumerate(corners, 1))
+    found = [(m["m10"] / m["m00"], m["m01"] / m["m00"]) for m in (cv2.moments(mask.view(np.uint8)) for mask in masks)]
+    return np.reshape(found, (-1, 2)) + corners[:, :2]
 
 
 def at_edge(corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

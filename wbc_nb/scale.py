@@ -45,12 +45,16 @@ def window(
 
 # %% ../nbs/05_scale.ipynb #bd1cded9
 SIZE = 64  # side of a window, in pixels
-_PLACES = np.array([(0, 0), (-1, -1), (1, 1), (-1, 1), (1, -1), (0, -1.4), (0, 1.4), (1.4, 0)]) / 1.4
-_SPARE_PLACES = np.mgrid[-1.4:1.4:6j, -1.4:1.4:6j].reshape(2, -1).T
+_PLACES = np.vstack(
+    [
+        np.array([(0, 0), (-1, -1), (1, 1), (-1, 1), (1, -1), (0, -1.4), (0, 1.4), (1.4, 0)]) / 1.4,
+        np.mgrid[-1.4:1.4:6j, -1.4:1.4:6j].reshape(2, -1).T,  # to spare
+    ]
+)
 
 
 def _is_blank(image: np.ndarray, centre: np.ndarray, side: float) -> bool:
-    (top, left), step = np.maximum(centre - side / 2, 0).astype(int), max(1, int(side / 8))
+    (top, left), step = (int(max(middle - side / 2, 0)) for middle in centre.tolist()), max(1, int(side / 8))
     return bool(np.ptp(image[top : top + int(side) + 1 : step, left : left + int(side) + 1 : step, 1]) < 25)
 
 
@@ -58,7 +62,7 @@ def spread(image: np.ndarray, side: float, count: int, border: int = cv2.BORDER_
     "Up to eight windows, each showing a square of `side` pixels."
     shape = np.array(image.shape[:2])
     room = (shape - side) / 2
-    centres = (shape - 1) / 2 + np.clip(np.vstack([_PLACES, _SPARE_PLACES]) * np.minimum(room, shape / 3), -room, room)
+    centres = (shape - 1) / 2 + np.clip(_PLACES * np.minimum(room, shape / 3), -room, room)
     chosen = list(islice((centre for centre in centres if not _is_blank(image, centre, side)), count)) or centres
     return [
         window(image, chosen[n % len(chosen)], side / SIZE, SIZE, n * np.pi / 2, n >= 4, border=border)
