@@ -134,12 +134,12 @@ def central_object(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
 # %% ../nbs/06_maps.ipynb #c599fd04
 def without_paint(image: np.ndarray, labels: np.ndarray, most: float) -> np.ndarray:
     "`labels` without the regions in which more than the share `most` of the dark pixels have no texture at all."
-    numbers, found = [], list(regions(labels))
-    for number, box in found:
+    numbers = []
+    for number, box in regions(labels):
         dark = (labels[box] == number) & (image[box][..., 1] < GLASS / 2)
         flat = cv2.morphologyEx(image[box], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))[dark].max(axis=1) <= 1
         numbers += [number] * bool(flat.sum() <= most * dark.sum())
-    return keep(labels, numbers) if len(numbers) < len(found) else labels
+    return keep(labels, numbers)
 
 # %% ../nbs/06_maps.ipynb #99d42225
 def outline(

@@ -23,9 +23,9 @@ def window(
     size: int,  # side of the window
     angle: float = 0,  # radians
     mirror: bool = False,
-    outside: float | None = None,  # the value beyond the image; by default the image is reflected
+    outside: float | None = None,  # the value beyond the image
     smooth: bool = True,  # False for label images
-    border: int = cv2.BORDER_REFLECT,
+    border: int = cv2.BORDER_REFLECT,  # how the image goes on, if there is no such value
 ) -> np.ndarray:
     "A square of `image`, turned and resampled."
     fine = 2 if smooth and step > 1.4 else 1
@@ -54,7 +54,7 @@ _PLACES = np.vstack(
 
 
 def _is_blank(image: np.ndarray, centre: np.ndarray, side: float) -> bool:
-    (top, left), step = (int(max(middle - side / 2, 0)) for middle in centre.tolist()), max(1, int(side / 8))
+    (top, left), step = np.maximum(centre - side / 2, 0).astype(int), max(1, int(side / 8))
     return bool(np.ptp(image[top : top + int(side) + 1 : step, left : left + int(side) + 1 : step, 1]) < 25)
 
 

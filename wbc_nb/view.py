@@ -39,8 +39,11 @@ def field_of_view(image: np.ndarray) -> View:
     "`image` without its black surround, if it has one."
     step = max(1, min(image.shape[:2]) // 48)
     coarse = image[::step, ::step]
-    corner = sorted(coarse[[0, 0, -1, -1], [0, -1, 0, -1]].max(axis=1))[1]  # two must be dark
-    if corner >= 0.2 * 255 or (bright := np.percentile(coarse.max(axis=2), 98)) < 40 or corner >= 0.2 * bright:
+    corner = sorted(coarse[[0, 0, -1, -1], [0, -1, 0, -1]].max(axis=1))[1]  # the second darkest of the four
+    if corner >= 0.2 * 255:  # as in most images, which are spared the percentile
+        return View(image)
+    bright = np.percentile(coarse.max(axis=2), 98)
+    if bright < 40 or corner >= 0.2 * bright:
         return View(image)
     lit = cv2.bitwise_not(cv2.inRange(image, (0, 0, 0), (int(0.35 * bright),) * 3))
     hull = cv2.convexHull(

@@ -173,11 +173,10 @@ def train_segmenter(
         ]
         images, maps = (torch.from_numpy(np.array(part)) for part in zip(*tiles, strict=True))
         levels, maps = network.levels(_join(images.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).contiguous()), _join(maps)
-        logits, entropy = network.decode(*levels), functional.binary_cross_entropy_with_logits
-        occupied = functional.max_pool2d(logits[:, :1].detach(), 8) > 0  # the gate follows the maps, and never leads
-        return entropy(logits, maps[:, :3], maps[:, 3:]) + entropy(
-            network.gate_head(levels[-1].detach()), occupied.float()
-        )
+        logits, gate = network.decode(*levels), network.gate_head(levels[-1].detach())
+        occupied = (functional.max_pool2d(logits[:, :1], 8) > 0).float()
+        entropy = functional.binary_cross_entropy_with_logits
+        return entropy(logits, maps[:, :3], maps[:, 3:]) + entropy(gate, occupied)
 
     fit(network, loss, steps, checkpoint, rate=0.012, seed=seed)
     return to_onnx(network, torch.zeros((1, 64, 64, 3), dtype=torch.uint8), "maps", any_size=True)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..files.album import jpeg
 from ..geometry import regions, rescale
+from ..masks import distance
 
 # %% ../../nbs/views/60_pictures.ipynb #dd35aad4
 CELL_COLOUR, NUCLEUS_COLOUR, MARK_COLOUR = (0, 158, 115), (240, 228, 66), (213, 94, 0)
@@ -28,8 +29,7 @@ def _write_number(
     x, y, reach = box[1].start, box[0].start, int((width + height) / factor)
     near = labels[max(0, y - reach) : y + reach, max(0, x - reach) : x + reach]
     if ((near > 0) & (near != number)).any():
-        depth = cv2.distanceTransform(np.pad(labels[box] == number, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
-        column, row = cv2.minMaxLoc(depth)[3]
+        column, row = cv2.minMaxLoc(distance(np.pad(labels[box] == number, 1))[1:-1, 1:-1])[3]
         x, y = x + column - width / 2 / factor, y + row + height / 2 / factor
     x, y = max(0, min(int(x * factor), picture.shape[1] - width)), max(height, min(int(y * factor), len(picture) - 1))
     cv2.rectangle(picture, (x - 1, y - height), (x + width, y + 1), (255, 255, 255), -1)
