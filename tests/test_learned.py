@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import cv2
 import numpy as np
@@ -11,8 +12,14 @@ from sklearn.datasets import load_sample_image
 
 import wbc_nb
 from wbc_nb.cell_types import parent
+from wbc_nb.colour import white_point
+from wbc_nb.files.images import read_image
 from wbc_nb.files.models import WEIGHTS, bundled_model
-from wbc_nb.geometry import rescale
+from wbc_nb.geometry import boxes, match_boxes, rescale
+from wbc_nb.maps import outline
+from wbc_nb.methods.learned import LearnedParams, segment
+from wbc_nb.methods.scale import bundled_network, run_network
+from wbc_nb.study.augment import density, rephotograph
 from wbc_nb.study.demo import DEMO_FIELDS, run_demo
 from wbc_nb.study.drawn import draw_cell, draw_field, write_cells
 
@@ -50,6 +57,22 @@ def test_red_cells_arrows_and_scale_bars_are_not_counted(colour):
     cv2.rectangle(image, (480, 430), (600, 450), (0, 0, 0), -1)
     field = wbc_nb.analyse(image)
     assert (field.status, counted(field)) == ("ok", [])
+
+
+def assert_the_finder_loses_nothing(image, um_per_px, seed):
+    restained = rephotograph(density(image, white_point(image)), um_per_px, 225, np.random.default_rng(seed))
+    segmenter = partial(run_network, bundled_network("segmenter"))
+    everywhere = outline(restained, um_per_px, segmenter, **vars(LearnedParams()))[0]
+    found = segment(restained, um_per_px, LearnedParams())[0]
+    assert len(match_boxes(boxes(everywhere), boxes(found))) == everywhere.max() == found.max()
+    assert ((everywhere > 0) != (found > 0)).sum() <= 0.03 * (everywhere > 0).sum()
+    return found.max()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_finder_loses_no_cell_of_a_wide_field_in_any_colours(seed):
+    field = draw_field(seed=seed, shape=(700, 1000), um_per_px=0.3, labels=["plasma_cell", "lymphocyte", "monocyte"])
+    assert assert_the_finder_loses_nothing(field.image, field.um_per_px, seed) >= 3
 
 
 def test_a_crop_of_a_platelet_gets_its_row():
@@ -101,6 +124,11 @@ def test_the_weights_fit_in_25_megabytes():
 
 def test_real_red_cells_are_not_counted(real_data):
     assert wbc_nb.evaluate(real_data / "chula/test").measures["counted_cells"] == 0
+
+
+def test_the_finder_loses_no_real_cell(real_data):
+    paths = sorted((real_data / "krd/train/images").iterdir())[::10]
+    assert sum(assert_the_finder_loses_nothing(read_image(path), 0.1, n) for n, path in enumerate(paths)) >= len(paths)
 
 
 def test_a_lab_that_it_has_never_seen(real_data):

@@ -16,7 +16,7 @@ from wbc_nb.study.examples import Example, drawn_examples
 from wbc_nb.study.recipe import retrain, train_networks
 from wbc_nb.study.training_cells import CLASSES
 
-NETWORKS = ("scale.onnx", "segmenter.onnx", "learned.onnx")
+NETWORKS = ("scale.onnx", "segmenter.onnx", "finder.onnx", "learned.onnx")
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +45,9 @@ def test_the_recipe_gives_networks_that_counting_can_run(trained, examples):
 
     maps = run_network((trained / "segmenter.onnx").read_bytes(), examples[0].image[None, :96, :160].copy())
     assert maps.shape == (1, 3, 96, 160) and np.isfinite(maps).all()
+
+    blocks = run_network((trained / "finder.onnx").read_bytes(), examples[0].image[None, :48, :80].copy())
+    assert blocks.shape == (1, 2, 6, 10) and np.isfinite(blocks).all()
 
     model = read_model(trained / "learned.onnx")
     assert (model.method, model.classes, model.about("training_sets")) == ("learned", list(CLASSES), ["drawn"])

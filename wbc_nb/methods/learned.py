@@ -14,7 +14,7 @@ import numpy as np
 
 from ..classify import check_classifier, make_classifier
 from ..files.models import Model, bundled_model, from_estimator, from_graph
-from ..maps import outline, patches
+from ..maps import near_cells, outline, patches
 from .last_layer import adapt, assemble, embed, take_apart
 from .method import Method, Outlines, Params, parameter
 from .scale import bundled_network, run_network
@@ -34,8 +34,10 @@ class LearnedParams(Params):
 
 
 def segment(image: np.ndarray, um_per_px: float, params: LearnedParams, crops: bool = False) -> Outlines:
-    "The labels of cells and nuclei, by the bundled segmenter."
-    return outline(image, um_per_px, partial(run_network, bundled_network("segmenter")), crops, **vars(params))
+    "The labels of cells and nuclei, by the bundled segmenter. A crop needs no finder."
+    segmenter, finder = (partial(run_network, bundled_network(name)) for name in ("segmenter", "finder"))
+    network = segmenter if crops else partial(near_cells, segmenter, finder)
+    return outline(image, um_per_px, network, crops, **vars(params))
 
 # %% ../../nbs/methods/26_learned.ipynb #b8c29128
 def describe(image: np.ndarray, cells: np.ndarray, nuclei: np.ndarray, um_per_px: float) -> np.ndarray:

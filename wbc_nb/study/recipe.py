@@ -18,6 +18,7 @@ from ..maps import outline
 from ..methods.scale import run_network, survey_image
 from .classifier import Pair, export_model, train_embedder
 from .examples import SETS, Example, drawn_examples, read_examples
+from .finder import Finder, train_finder
 from .outlines import Outlined, first_outlines, second_outlines
 from .scale_network import ScaleNetwork, train_scale
 from .segmenter import Segmenter, train_segmenter
@@ -57,6 +58,7 @@ STEPS = {
     "first_segmenter": 2200,
     "scale": 2000,
     "segmenter": 20_400,
+    "finder": 17_500,
     "brief": 7000,
     "long": 10_000,
     "finish": 1600,
@@ -65,15 +67,15 @@ STEPS = {
 
 def train_networks(
     examples: list[Example],
-    out: Path,  # for the three networks and their checkpoints
+    out: Path,  # for the networks and their checkpoints
     sets: Sequence[str],  # names for the model's metadata
     fraction: float = 1,  # of `STEPS`
     pretrained: bool = True,  # download the ImageNet weights
 ) -> None:
-    "Train the scale network, the segmenter and the classifier."
+    "Train the scale network, the segmenter, the finder and the classifier."
     out.mkdir(parents=True, exist_ok=True)
     plan = {name: (max(1, round(fraction * steps)), out / f"{name}.pt") for name, steps in STEPS.items()}
-    scale, segmenter, pair = (_seeded(kind) for kind in (ScaleNetwork, Segmenter, Pair))
+    scale, segmenter, finder, pair = (_seeded(kind) for kind in (ScaleNetwork, Segmenter, Finder, Pair))
     if pretrained:
         for network in (segmenter, pair.brief, pair.long):
             network.backbone.load_imagenet()
@@ -84,7 +86,9 @@ def train_networks(
 
     measured = [outlined.example for outlined in outlines]
     (out / "scale.onnx").write_bytes(train_scale(measured, *plan["scale"], scale, seed=1, wide=True))
-    (out / "segmenter.onnx").write_bytes(train_segmenter(outlines, *plan["segmenter"], segmenter, seed=1, harsh=True))
+    second = train_segmenter(outlines, *plan["segmenter"], segmenter, seed=1, harsh=True)
+    (out / "segmenter.onnx").write_bytes(second)
+    (out / "finder.onnx").write_bytes(train_finder(outlines, *plan["finder"], finder, second))
 
     train_embedder(cells, *plan["brief"], pair.brief)
     train_embedder(cells, *plan["long"], pair.long, blend=True)
