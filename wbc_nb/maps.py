@@ -46,12 +46,13 @@ def shrink(image: np.ndarray, factor: float) -> np.ndarray:
 
 # %% ../nbs/06_maps.ipynb #e97226dc
 Network = Callable[[np.ndarray], np.ndarray]
+BLOCK = 16  # pixels; the networks take only whole blocks
 
 
 def predict_maps(image: np.ndarray, network: Network, tile: int = 768) -> np.ndarray:
     "The logits (3, rows, columns) that `network` gives for a whitened image at `MAP_UM_PER_PX`."
     height, width = image.shape[:2]
-    padded = cv2.copyMakeBorder(image, 0, -height % 16, 0, -width % 16, cv2.BORDER_REFLECT)
+    padded = cv2.copyMakeBorder(image, 0, -height % BLOCK, 0, -width % BLOCK, cv2.BORDER_REFLECT)
     maps = np.empty((3, *padded.shape[:2]), np.float32)
     for top in range(0, height, tile):
         for left in range(0, width, tile):
@@ -61,7 +62,7 @@ def predict_maps(image: np.ndarray, network: Network, tile: int = 768) -> np.nda
     return maps[:, :height, :width]
 
 # %% ../nbs/06_maps.ipynb #e6bec950
-BLOCK, MARGIN = 16, 3  # pixels, and blocks
+MARGIN = 3  # blocks
 MAYBE = -1  # the finder's least logit for a wanted block; a missed cell is worse than a false alarm
 
 
@@ -90,7 +91,8 @@ def near_cells(network: Network, finder: Network, batch: np.ndarray) -> np.ndarr
     "What `network` gives for a batch of one image, in the boxes around the blocks that `finder` wants."
     cell, nucleus = (finder(halve(batch[0])[None])[0] > MAYBE).view(np.uint8)
     square = np.ones((3, 3), np.uint8)
-    wanted = cv2.dilate(nucleus | cell & cv2.dilate(nucleus, square, iterations=2), square, iterations=MARGIN)
+    cytoplasm = cell & cv2.dilate(nucleus, square, iterations=2)
+    wanted = cv2.dilate(nucleus | cytoplasm, square, iterations=MARGIN)
     maps = np.full((1, 3, *batch.shape[1:3]), -10, np.float32)
     for left, top, width, height in BLOCK * _apart(wanted):
         part = network(batch[:, top : top + height, left : left + width])

@@ -58,6 +58,10 @@ def targets(labels: np.ndarray, nuclei: np.ndarray, trust: np.ndarray) -> np.nda
 TILE = 80
 
 
+def _any[T](items: list[T], rng: Generator) -> T:
+    return items[rng.integers(len(items))]
+
+
 def _cut(
     outlined: Outlined, centre: np.ndarray, um_per_px: float, side: int, angle: float, mirror: bool
 ) -> list[np.ndarray]:
@@ -70,7 +74,7 @@ def _cut(
 
 def _paste(tile: list[np.ndarray], donor: Outlined, number: int, um_per_px: float, rng: Generator) -> None:
     "Slide one of the donor's cells into `tile`, under the cells that are there, if most of it stays in view."
-    old, centre = donor.centres[rng.integers(len(donor.centres))]
+    old, centre = _any(donor.centres, rng)
     densities, labels, nuclei = _cut(donor, centre, um_per_px, TILE, rng.uniform(0, 2 * np.pi), False)
     pieces = cv2.connectedComponents((labels == old).astype(np.uint8))[1]
     own = ((pieces == pieces[TILE // 2, TILE // 2]) & (pieces > 0)).astype(np.uint8)
@@ -96,7 +100,7 @@ def random_tile(
     )
     if not example.crop and outlined.centres and rng.random() < 0.65:
         astray = rng.normal(0, 4 * side / TILE / example.um_per_px, 2)
-        centre = outlined.centres[rng.integers(len(outlined.centres))][1] + astray
+        centre = _any(outlined.centres, rng)[1] + astray
     tile = _cut(outlined, centre, um_per_px, side, rng.uniform(0, 2 * np.pi), rng.random() < 0.5)
     tile.append(np.full((side, side), outlined.trust, np.float32))
     if rng.random() < 0.25:
@@ -104,7 +108,7 @@ def random_tile(
     if rng.random() < 0.15:
         add_specks(tile[0], tile[1] > 0, um_per_px, rng)
     for number in range(rng.integers(1, 5) if donors and rng.random() < 0.25 else 0):
-        _paste(tile, donors[rng.integers(len(donors))], 240 + number, um_per_px, rng)
+        _paste(tile, _any(donors, rng), 240 + number, um_per_px, rng)
     if harsh and rng.random() < 0.15:
         cytoplasm = (tile[1] > 0) & (tile[1] < SOME_CELL) & (blur(tile[2] * np.float32(1), 1) < 0.2)
         tile[0] *= 1 - blur(cytoplasm * np.float32(rng.uniform(0.2, 0.65)), 0.7)[..., None]
@@ -125,10 +129,6 @@ SHARES = {  # of the tiles, in percent
 WIDE = ("krd", "bccd", "segpc", "pig", "chula", "drawn")  # the labs that have whole fields
 
 # %% ../../nbs/study/56_segmenter.ipynb #86cda9dd
-def _any[T](items: list[T], rng: Generator) -> T:
-    return items[rng.integers(len(items))]
-
-
 def _join(tiles: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     images, maps = zip(*tiles, strict=True)
     return np.vstack([np.hstack(images[:2]), np.hstack(images[2:])]), np.block([list(maps[:2]), list(maps[2:])])
